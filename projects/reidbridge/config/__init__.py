@@ -1,0 +1,8 @@
+"""Config keys, and reading them from files and the command line."""
+
+from fastreid.config import CfgNode
+
+from reidbridge.config.defaults import get_cfg
+from reidbridge.config.loading import differences, load_config, parse_config, with_overrides
+
+__all__ = ["CfgNode", "differences", "get_cfg", "load_config", "parse_config", "with_overrides"]

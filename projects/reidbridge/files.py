@@ -1,0 +1,74 @@
+"""Writing files so that a crash or a full disk never leaves half of one."""
+
+import json
+import os
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from filelock import FileLock
+
+from reidbridge.errors import UserError
+
+
+@contextmanager
+def atomic_write(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
+    """Open a file that takes the place of `path` only once it is whole.
+
+    A `durable` file is on the disk by then, so it also survives a power cut.
+    """
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with partial.open("wb") as file:
+                yield file
+                if durable:
+                    file.flush()
+                    os.fsync(file.fileno())
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+    except OSError as error:
+        raise UserError(
+            f"Cannot write {path}: {error.strerror or error}.\n"
+            "Files written before are intact. Free some space or choose another place."
+        ) from error
+
+
+def write_bytes(path: Path, content: bytes | memoryview, *, durable: bool = True) -> None:
+    with atomic_write(path, durable=durable) as file:
+        file.write(content)
+
+
+def write_json(path: Path, content: Any) -> None:
+    write_bytes(path, json.dumps(content, indent=2).encode() + b"\n")
+
+
+def cache_folder() -> Path:
+    """Where generated and unpacked images go, so that nothing is written into users' data."""
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "reidbridge"
+
+
+def filled_once(folder: Path, fill: Callable[[Path], None]) -> Path:
+    """`folder`, which `fill` makes whole if no process has yet."""
+    if not folder.is_dir():
+        partial = folder.with_name(f".{folder.name}.partial")
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(folder.with_name(f".{folder.name}.lock")):
+            if not folder.is_dir():
+                shutil.rmtree(partial, ignore_errors=True)
+                partial.mkdir()
+                fill(partial)
+                partial.rename(folder)
+    return folder
+
+
+def check_version(found: int, supported: int, path: Path | str) -> None:
+    if found > supported:
+        raise UserError(
+            f"{path} has format version {found}, and this reidbridge reads up to {supported}.\n"
+            "Upgrade reidbridge."
+        )

@@ -1,0 +1,115 @@
+"""The k-reciprocal Jaccard distance and its camera-aware form, on sparse matrices.
+
+Each point is encoded as weights V, summing to 1, on about a hundred others. With
+m = sum(min(V_i, V_j)), the distance of two points is 1 - m / (2 - m).
+See Zhong et al., CVPR 2017, and Chen et al., CVPR 2024.
+"""
+
+import warnings
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from scipy import sparse
+from torch import Tensor
+
+from reidbridge.clustering.neighbours import Neighbours
+
+CAMERA_LIST_SIZES = [5 + 1, 20 + 1]  # own camera, other cameras
+_CAMERA_AVERAGED = [2, 4]
+_ROWS_PER_CHUNK = 512
+_PAIRS_PER_CHUNK = 16384
+
+
+def encode(features: Tensor, neighbours: Neighbours, k1: int, k2: int) -> sparse.csr_array:
+    """The [N, N] k-reciprocal encoding of unit-length features, as IDM's authors compute it."""
+    (nearest,) = neighbours.lists
+    support = expanded_mutual(nearest[:, : k1 + 1], round(k1 / 2) + 1)
+    farthest = np.maximum(2 - 2 * neighbours.lowest_cosine, 1e-12)
+    return average(weigh(features, support, farthest), nearest[:, :k2])
+
+
+def encode_by_camera(features: Tensor, neighbours: Neighbours) -> sparse.csr_array:
+    """The [N, N] camera-aware encoding, which gives other cameras a fixed share of each list."""
+    own, other = neighbours.lists
+    weights = weigh(features, _mutual(own) + _mutual(other))
+    return average(
+        weights, np.hstack([own[:, : _CAMERA_AVERAGED[0]], other[:, : _CAMERA_AVERAGED[1]]])
+    )
+
+
+def expanded_mutual(nearest: np.ndarray, half_size: int) -> sparse.csr_array:
+    """R*: mutual neighbours, joined by each one's shorter list if over 2/3 of it is among them."""
+    mutual, half = _mutual(nearest), _mutual(nearest[:, :half_size])
+    shared = sparse.csr_array((mutual @ half).multiply(mutual))
+    shared.data = (3 * shared.data > 2 * half.sum(1)[shared.indices]).astype(np.float32)
+    shared.eliminate_zeros()
+    return mutual + shared @ half
+
+
+def weigh(
+    features: Tensor, support: sparse.csr_array, scale: np.ndarray | None = None
+) -> sparse.csr_array:
+    """exp(-squared distance / the row's scale) on the entries of `support`, rows summing to 1."""
+    support.sort_indices()
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", UserWarning)  # torch announces that CSR tensors are new
+        pattern = torch.sparse_csr_tensor(
+            *map(torch.from_numpy, (support.indptr, support.indices, support.data)), support.shape
+        ).to(features.device)
+        cosines = torch.sparse.sampled_addmm(pattern, features, features.T, beta=0).values()
+    distances = (2 - 2 * cosines).clamp_min(0).cpu().numpy()
+    if scale is not None:
+        distances /= np.repeat(scale, np.diff(support.indptr))
+    weights = sparse.csr_array((np.exp(-distances), support.indices, support.indptr), support.shape)
+    return _rows_summing_to_one(weights)
+
+
+def average(weights: sparse.csr_array, nearest: np.ndarray) -> sparse.csr_array:
+    """Local query expansion: each row becomes the mean of its listed neighbours' rows."""
+    averaged = _rows_summing_to_one(_adjacency(nearest)) @ weights
+    averaged.sort_indices()
+    return averaged
+
+
+def close_pairs(
+    left: sparse.csr_array, right: sparse.csr_array | None = None, within: float = 1.0
+) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """Yield (rows, columns, distances) of the overlapping pairs at most `within` apart.
+
+    Without `right`, the pairs are among the rows of `left`, each given once.
+    Since min(a, b) <= sqrt(a b), one sparse product rules out nearly every pair.
+    """
+    least_overlap = 2 * (1 - within) / (2 - within)
+    others = left if right is None else right
+    roots = others.sqrt().T.tocsr()
+    for start in range(0, left.shape[0], _ROWS_PER_CHUNK):
+        bounds = (left[start : start + _ROWS_PER_CHUNK].sqrt() @ roots).tocoo()
+        possible = bounds.data >= least_overlap - 1e-5
+        if right is None:
+            possible &= bounds.col > bounds.row + start
+        candidates = np.stack([bounds.row[possible] + start, bounds.col[possible]])
+        for first in range(0, candidates.shape[1], _PAIRS_PER_CHUNK):
+            rows, columns = candidates[:, first : first + _PAIRS_PER_CHUNK]
+            overlap = left[rows].minimum(others[columns]).sum(1)
+            distances = np.maximum(0, 1 - overlap / (2 - overlap))
+            close = distances <= within
+            yield rows[close], columns[close], distances[close]
+
+
+def _adjacency(lists: np.ndarray) -> sparse.csr_array:
+    listed = lists >= 0
+    starts = np.concatenate([[0], listed.sum(1).cumsum()]).astype(np.int32)
+    columns = lists[listed].astype(np.int32)
+    ones = np.ones(len(columns), np.float32)
+    return sparse.csr_array((ones, columns, starts), shape=(len(lists), len(lists)))
+
+
+def _mutual(lists: np.ndarray) -> sparse.csr_array:
+    listed = _adjacency(lists)
+    return sparse.csr_array(listed.multiply(listed.T))
+
+
+def _rows_summing_to_one(matrix: sparse.csr_array) -> sparse.csr_array:
+    matrix.data /= np.repeat(matrix.sum(1), np.diff(matrix.indptr))
+    return matrix

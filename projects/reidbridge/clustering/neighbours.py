@@ -1,0 +1,142 @@
+"""Nearest neighbours among unit-length rows: exact in torch, approximate in faiss."""
+
+import itertools
+from typing import NamedTuple
+
+import faiss
+import numpy as np
+import torch
+from fastreid.utils import comm
+from torch import Tensor
+
+from reidbridge.distributed import gather_rows, own_turns, sum_over_ranks
+
+_BLOCK_ROWS = {"cpu": 1024, "cuda": 8192}
+_SELF, _EXCLUDED = 2.0, -2.0  # beyond any cosine
+
+_ROWS_PER_CELL = 256
+_CELLS_SEARCHED = 16
+_CANDIDATES_FOR_CAMERAS = 128
+_SAMPLE_FOR_FARTHEST = 2048
+_QUERIES_PER_SEARCH = 8192
+
+
+class Neighbours(NamedTuple):
+    """`lists` holds [N, size] row numbers, nearest first and padded with -1.
+
+    Without cameras there is one list. With them there are two: within the row's own camera, and
+    across the others. The first list starts with the row itself.
+    """
+
+    lists: list[np.ndarray]
+    lowest_cosine: np.ndarray  # [N], to any row
+
+
+class _Best:
+    """The highest cosines that each row has met so far."""
+
+    def __init__(self, rows: int, size: int, device: torch.device) -> None:
+        self.cosines = torch.full((rows, size), _EXCLUDED, device=device)
+        self.columns = torch.full((rows, size), -1, device=device)
+
+    def offer(self, rows: slice | Tensor, cosines: Tensor, columns: Tensor) -> None:
+        """`cosines` is [n, m]; `columns`, [m] or [n, m], holds their row numbers."""
+        size = self.cosines.shape[1]
+        cosines, places = cosines.topk(min(size, cosines.shape[1]), sorted=False)
+        columns = columns.expand(len(cosines), -1).gather(1, places)
+        self.cosines[rows], places = torch.cat([self.cosines[rows], cosines], 1).topk(size)
+        self.columns[rows] = torch.cat([self.columns[rows], columns], 1).gather(1, places)
+
+    def finish(self, distributed: bool) -> np.ndarray:
+        cosines, columns = self.cosines, self.columns
+        if distributed:
+            cosines, places = _side_by_side(cosines).topk(cosines.shape[1])
+            columns = _side_by_side(columns).gather(1, places)
+        return columns.masked_fill(cosines == _EXCLUDED, -1).cpu().numpy()
+
+
+def _side_by_side(rows: Tensor) -> Tensor:
+    return torch.cat(gather_rows(rows).chunk(comm.get_world_size()), 1)
+
+
+def _offer(
+    bests: list[_Best],
+    rows: slice | Tensor,
+    cosines: Tensor,
+    columns: Tensor,
+    cameras: Tensor | None,
+) -> None:
+    if cameras is None:
+        bests[0].offer(rows, cosines, columns)
+    else:
+        same_camera = cameras[rows, None] == cameras[columns]
+        bests[0].offer(rows, cosines.masked_fill(~same_camera, _EXCLUDED), columns)
+        bests[1].offer(rows, cosines.masked_fill(same_camera, _EXCLUDED), columns)
+
+
+def exact_neighbours(
+    features: Tensor, sizes: list[int], cameras: Tensor | None = None, distributed: bool = False
+) -> Neighbours:
+    """Search [N, D] features on their device. Each block of the product serves both its sides."""
+    count, device = len(features), features.device
+    step = _BLOCK_ROWS.get(device.type, _BLOCK_ROWS["cpu"])
+    blocks = [slice(start, start + step) for start in range(0, count, step)]
+    pairs = list(itertools.combinations_with_replacement(blocks, 2))
+    numbers = torch.arange(count, device=device)
+    bests = [_Best(count, size, device) for size in sizes]
+    lowest = torch.ones(count, device=device)
+    for rows, columns in own_turns(pairs) if distributed else pairs:
+        cosines = features[rows] @ features[columns].T
+        lowest[rows] = lowest[rows].minimum(cosines.amin(1))
+        if rows == columns:
+            cosines.fill_diagonal_(_SELF)
+        else:
+            lowest[columns] = lowest[columns].minimum(cosines.amin(0))
+            _offer(bests, columns, cosines.T.contiguous(), numbers[rows], cameras)
+        _offer(bests, rows, cosines, numbers[columns], cameras)
+    if distributed:
+        lowest = _side_by_side(lowest[:, None]).amin(1)
+    return Neighbours([best.finish(distributed) for best in bests], lowest.cpu().numpy())
+
+
+def approximate_neighbours(
+    features: Tensor, sizes: list[int], cameras: Tensor | None = None, distributed: bool = False
+) -> Neighbours:
+    """Search a fixed number of inverted-file cells a row, so that time grows about linearly."""
+    count, device = len(features), features.device
+    points = features.cpu().numpy()
+    index = faiss.index_factory(
+        points.shape[1], f"IVF{max(1, count // _ROWS_PER_CELL)},Flat", faiss.METRIC_INNER_PRODUCT
+    )
+    index.cp.min_points_per_centroid, index.cp.max_points_per_centroid = 1, 32
+    index.nprobe = _CELLS_SEARCHED
+    index = on_gpu_if_possible(index, device)
+    index.train(points)
+    index.add(points)
+
+    width = sizes[0] if cameras is None else _CANDIDATES_FOR_CAMERAS
+    sample = features[:: max(1, count // _SAMPLE_FOR_FARTHEST)].contiguous()
+    bests = [_Best(count, size, device) for size in sizes]
+    lowest = torch.zeros(count, device=device)
+    # Queries of one cell read the same cells, which then stay in the processor's cache.
+    by_cell = torch.from_numpy(index.quantizer.search(points, 1)[1][:, 0]).argsort(stable=True)
+    chunks = by_cell.to(device).split(_QUERIES_PER_SEARCH)
+    for rows in own_turns(chunks) if distributed else chunks:
+        queries = features[rows]
+        found = index.search(queries.cpu().numpy(), width)
+        cosines, columns = (torch.from_numpy(part).to(device) for part in found)
+        cosines = cosines.masked_fill((columns == rows[:, None]) | (columns < 0), _EXCLUDED)
+        cosines = torch.nn.functional.pad(cosines, (1, 0), value=_SELF)
+        _offer(bests, rows, cosines, torch.cat([rows[:, None], columns], 1), cameras)
+        lowest[rows] = (queries @ sample.T).amin(1)
+    if distributed:
+        sum_over_ranks(lowest)
+    return Neighbours([best.finish(distributed) for best in bests], lowest.cpu().numpy())
+
+
+def on_gpu_if_possible(index: faiss.Index, device: torch.device) -> faiss.Index:
+    """Move a faiss index to `device` when that is a GPU and faiss-gpu is the one installed."""
+    if device.type != "cuda" or not faiss.get_num_gpus():
+        return index
+    number = torch.cuda.current_device() if device.index is None else device.index
+    return faiss.index_cpu_to_gpus_list(index, gpus=[number])

@@ -1,0 +1,112 @@
+import tracemalloc
+
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+from sklearn.metrics import adjusted_rand_score
+
+from references import assert_matches, authors, same_partition
+from reidbridge import UserError, pseudo_labels
+from reidbridge.clustering import jaccard, neighbours
+
+
+@pytest.fixture(params=[1024, 64], ids=["one block", "many blocks"])
+def given(request, monkeypatch):
+    monkeypatch.setitem(neighbours._BLOCK_ROWS, "cpu", request.param)
+    monkeypatch.setattr(jaccard, "_ROWS_PER_CHUNK", request.param)
+    return authors("jaccard")
+
+
+def dense(encoding):
+    distances = np.ones(encoding.shape)
+    for rows, columns, values in jaccard.close_pairs(encoding, encoding):
+        distances[rows, columns] = values
+    return distances
+
+
+def people(count, shots, width=64, noise=0.5, seed=0):
+    rng = np.random.default_rng(seed)
+    identities = np.repeat(np.arange(count), shots)
+    features = rng.normal(size=(count, width))[identities]
+    return features + noise * rng.normal(size=features.shape), identities
+
+
+def test_the_distance_and_clusters_match_the_authors(given):
+    features = given["features"]
+    encoding = jaccard.encode(features, neighbours.exact_neighbours(features, [31]), 30, 6)
+    assert_matches(dense(encoding), given["distance"])
+    assert same_partition(pseudo_labels(features), given["labels"])
+
+
+def test_the_camera_aware_distance_and_clusters_match_the_authors(given):
+    features, cameras = given["features"], given["cameras"]
+    lists = neighbours.exact_neighbours(features, jaccard.CAMERA_LIST_SIZES, cameras)
+    assert_matches(dense(jaccard.encode_by_camera(features, lists)), given["camera_aware_distance"])
+    assert same_partition(pseudo_labels(features, cameras), given["camera_aware_labels"])
+    named = [f"door {camera}" for camera in cameras.tolist()]
+    assert same_partition(pseudo_labels(features.numpy() * 3, named), given["camera_aware_labels"])
+
+
+def test_one_camera_counts_as_none(given):
+    assert same_partition(pseudo_labels(given["features"], [7] * 500, centre=True), given["labels"])
+
+
+def test_centring_removes_what_a_camera_adds():
+    features, identities = people(30, 12)
+    cameras = np.arange(len(features)) % 3
+    features += 3 * np.random.default_rng(1).normal(size=(3, 64))[cameras]
+    options = {"k1": 12, "camera_aware": False}
+    assert adjusted_rand_score(identities, pseudo_labels(features, cameras, **options)) < 0.6
+    centred = pseudo_labels(features, cameras, centre=True, **options)
+    assert adjusted_rand_score(identities, centred) > 0.95
+
+
+@pytest.mark.parametrize("cameras", [None, np.arange(6000) % 4])
+def test_approximate_neighbours_give_nearly_the_exact_clusters(cameras):
+    features, _ = people(300, 20)
+    exact, approximate = (pseudo_labels(features, cameras, approximate=a) for a in (False, True))
+    assert exact.max() > 250
+    assert adjusted_rand_score(exact, approximate) > 0.95
+
+
+@pytest.mark.parametrize("rows", [0, 1, 3, 5])
+@pytest.mark.parametrize("with_cameras", [False, True])
+def test_fewer_rows_than_neighbours(rows, with_cameras):
+    cameras = np.arange(rows) % 2 if with_cameras else None
+    labels = pseudo_labels(np.eye(8)[:rows], cameras)
+    assert labels.tolist() == [0 if rows >= 4 else -1] * rows
+
+
+def test_thousands_of_identical_frames_are_one_cluster_in_little_memory():
+    features, _ = people(20, 40)
+    features = np.vstack([features, np.tile(-features[0], (20_000, 1))]).astype(np.float32)
+    tracemalloc.start()
+    labels = pseudo_labels(features)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert len(set(labels[800:])) == 1
+    assert labels[800] >= 0
+    assert peak < 100e6
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ({"features": np.full((9, 4), np.nan)}, "NaN"),
+        ({"features": np.ones(9)}, r"\[N, D\]"),
+        ({"features": np.eye(9), "cameras": [1, 2]}, "one camera for each"),
+        ({"features": np.eye(9), "eps": 1.0}, "eps"),
+    ],
+)
+def test_bad_arguments_are_named(arguments, cause):
+    with pytest.raises(UserError, match=cause):
+        pseudo_labels(**arguments)
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize("approximate", [False, True])
+def test_a_gpu_finds_the_same_clusters(approximate):
+    features = F.normalize(torch.from_numpy(people(300, 20)[0]).float())
+    on_gpu = pseudo_labels(features.cuda(), approximate=approximate)
+    assert adjusted_rand_score(pseudo_labels(features), on_gpu) > 0.99

@@ -1,0 +1,36 @@
+"""The record that every reader produces."""
+
+import hashlib
+from collections.abc import Hashable, Iterable
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from reidbridge.errors import UserError
+
+Split = Literal["train", "query", "gallery"]
+SPLITS: tuple[Split, ...] = ("train", "query", "gallery")
+
+
+class Crop(NamedTuple):
+    """One picture of one person."""
+
+    path: str
+    identity: str | None = None  # None: unlabelled, or a distractor that matches nobody
+    camera: str | None = None
+    digest: str = ""  # of the file's bytes, once it has been inspected
+
+
+class MissingSplit(UserError):
+    """The data is there, but not the split that was asked for."""
+
+
+def numbered(names: Iterable[Hashable]) -> np.ndarray:
+    """Number names from 0 in their order of appearance; None becomes -1."""
+    numbers: dict[Hashable, int] = {}
+    codes = [-1 if name is None else numbers.setdefault(name, len(numbers)) for name in names]
+    return np.array(codes, np.int64)
+
+
+def digest_of(content: bytes) -> str:
+    return hashlib.blake2b(content, digest_size=12).hexdigest()

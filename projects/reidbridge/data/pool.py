@@ -1,0 +1,60 @@
+"""The images that one half of a batch is drawn from."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from reidbridge.data.crops import Crop, digest_of, numbered
+
+
+@dataclass(frozen=True)
+class Pool:
+    """N images; each array is [N] int64."""
+
+    paths: list[str]
+    digests: list[str]
+    labels: np.ndarray  # from 0, or all -1 when unlabelled
+    cameras: np.ndarray  # from 0; unknown cameras count as one
+    origins: np.ndarray  # the entry or site that each image came from
+
+    @classmethod
+    def of(cls, entries: Sequence[Sequence[Crop]]) -> "Pool":
+        """Join entries. The same identity or camera name in two of them is not the same thing."""
+        rows = [(origin, crop) for origin, crops in enumerate(entries) for crop in crops]
+        return cls(
+            paths=[crop.path for _, crop in rows],
+            digests=[crop.digest for _, crop in rows],
+            labels=numbered(crop.identity and (origin, crop.identity) for origin, crop in rows),
+            cameras=numbered((origin, crop.camera) for origin, crop in rows),
+            origins=np.array([origin for origin, _ in rows], np.int64),
+        )
+
+    def __len__(self) -> int:
+        return len(self.paths)
+
+    @property
+    def classes(self) -> int:
+        """The classifier rows that the labels take up."""
+        return int(self.labels.max()) + 1
+
+    @property
+    def labelled(self) -> bool:
+        return self.classes > 0
+
+    @property
+    def pictures(self) -> str:
+        """A digest of the images, whatever their files are called."""
+        return digest_of("".join(self.digests).encode())
+
+    @property
+    def fingerprint(self) -> str:
+        """A digest of the images with their labels and cameras."""
+        return digest_of(self.pictures.encode() + self.labels.tobytes() + self.cameras.tobytes())
+
+
+def limit_identities(crops: list[Crop], most: int) -> list[Crop]:
+    """The crops of the first `most` identities, numbers in numeric order; 0 keeps all."""
+    identities = sorted({crop.identity or "" for crop in crops}, key=lambda name: (len(name), name))
+    kept = set(identities[: most or None])
+    return [crop for crop in crops if crop.identity in kept]

@@ -1,0 +1,45 @@
+"""The ``reidbridge`` command."""
+
+import argparse
+import signal
+import sys
+from collections.abc import Sequence
+from importlib.metadata import version
+
+from termcolor import colored
+
+from reidbridge.cli import train
+from reidbridge.engine.interrupts import Interrupted
+from reidbridge.errors import UserError
+
+_COMMANDS = (train,)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run one command and return its exit code."""
+    parser = argparse.ArgumentParser(
+        "reidbridge", description="Person re-ID on new camera networks."
+    )
+    parser.add_argument("--version", action="version", version=version("reidbridge"))
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for command in _COMMANDS:
+        name, summary = command.__name__.rpartition(".")[2], command.__doc__
+        subparser = commands.add_parser(name, help=summary, description=summary)
+        command.add_arguments(subparser)
+        subparser.set_defaults(run=command.run)
+    args, unknown = parser.parse_known_args(argv)
+    # argparse takes one run of KEY VALUE words; flags may stand between them.
+    if unknown and (args.run is not train.run or any(word.startswith("--") for word in unknown)):
+        parser.error(f"unrecognized arguments: {' '.join(unknown)}")
+    args.more_opts = unknown
+    try:
+        args.run(args)
+    except (UserError, OSError) as fault:
+        print(colored("error:", "red"), fault, file=sys.stderr)
+        return 1
+    except Interrupted as stop:
+        print(stop, file=sys.stderr)
+        return stop.exit_code
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    return 0

@@ -1,0 +1,60 @@
+"""Train a model, or score one with --eval-only."""
+
+import argparse
+from functools import partial
+from pathlib import Path
+
+from reidbridge.config import CfgNode, load_config, with_overrides
+from reidbridge.engine import main
+from reidbridge.engine.checkpoint import Checkpoint
+from reidbridge.engine.launch import Cluster, launch
+from reidbridge.errors import UserError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "--config-file",
+        metavar="FILE",
+        help="a path, or a shipped name: configs/IDM/quickstart.yml",
+    )
+    add("--resume", action="store_true", help="go on from the last checkpoint in OUTPUT_DIR")
+    add("--eval-only", action="store_true", help="score MODEL.WEIGHTS on DATASETS.TESTS")
+    add("--num-gpus", type=int, default=1, metavar="N", help="processes on each machine")
+    add("--num-machines", type=int, default=1, metavar="N")
+    add("--machine-rank", type=int, default=0, metavar="N", help="this machine's number, from 0")
+    add("--dist-url", default="auto", metavar="URL", help="tcp://HOST:PORT of machine 0")
+    add_import_argument(parser)
+    add("opts", nargs="*", metavar="KEY VALUE", help="config overrides")
+
+
+def add_import_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--import",
+        dest="imports",
+        action="append",
+        default=[],
+        metavar="MODULE",
+        help="a module or .py file that registers your own parts; may be repeated",
+    )
+
+
+def run(args: argparse.Namespace) -> None:
+    cfg = _config(args)
+    work = partial(main.run, cfg, args.imports, args.resume, args.eval_only)
+    cluster = Cluster(args.num_gpus, args.num_machines, args.machine_rank, args.dist_url)
+    launch(work, cfg.MODEL.DEVICE, cluster)
+
+
+def _config(args: argparse.Namespace) -> CfgNode:
+    overrides = [*args.opts, *args.more_opts]
+    if args.config_file:
+        return load_config(args.config_file, overrides)
+    weights = dict(zip(overrides[::2], overrides[1::2], strict=False)).get("MODEL.WEIGHTS")
+    if not (args.eval_only and weights):
+        raise UserError(
+            "Pass --config-file, such as configs/IDM/quickstart.yml.\n"
+            "Only --eval-only with MODEL.WEIGHTS can take the config from the checkpoint."
+        )
+    path = Path(weights).expanduser()
+    return with_overrides(Checkpoint.load(path).cfg, ["OUTPUT_DIR", path.parent, *overrides])

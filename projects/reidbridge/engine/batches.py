@@ -1,0 +1,91 @@
+"""An epoch's training batches.
+
+They depend on SEED and the position in the run alone. So a checkpoint needs no generator's state,
+and neither resuming nor the number of processes or workers can change them.
+"""
+
+import itertools
+from collections.abc import Generator, Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from enum import IntEnum, auto
+from typing import Any
+
+import numpy as np
+import torch
+
+from reidbridge.config import CfgNode
+from reidbridge.data import sampler
+from reidbridge.data.augmentation import DRAWS_PER_IMAGE, BatchAugmentation
+from reidbridge.data.loader import ImageLoader, to_device
+from reidbridge.data.pool import Pool
+from reidbridge.data.transforms import training_transform
+from reidbridge.distributed import own_rows
+
+
+class Purpose(IntEnum):
+    """The independent streams of random numbers."""
+
+    CURRENT = auto()
+    REFERENCE = auto()
+    AUGMENTATION = auto()
+    MODEL = auto()
+    CLUSTERING = auto()
+    EXEMPLARS = auto()
+
+
+def generator(cfg: CfgNode, purpose: Purpose, site: int, epoch: int = 0) -> np.random.Generator:
+    return np.random.default_rng([cfg.SEED, purpose, site, epoch])
+
+
+@dataclass(frozen=True)
+class Half:
+    pool: Pool
+    labels: np.ndarray  # classifier rows; -1 sits out
+    rows: Iterator[np.ndarray]  # the global half of each step
+
+
+def sampled_half(
+    cfg: CfgNode, pool: Pool, labels: np.ndarray, size: int, rng: np.random.Generator
+) -> Half:
+    """A half drawn as DATALOADER.SAMPLER_TRAIN says."""
+    kind, instances = cfg.DATALOADER.SAMPLER_TRAIN, cfg.DATALOADER.NUM_INSTANCE
+    if kind == "TrainingSampler":
+        return Half(pool, labels, sampler.shuffled_batches(labels, size, rng))
+    cameras = pool.cameras if kind == "BalancedIdentitySampler" else None
+    rows = sampler.identity_batches(labels, cameras, size // instances, instances, rng)
+    return Half(pool, labels, rows)
+
+
+def epoch_batches(
+    cfg: CfgNode, loader: ImageLoader, halves: list[Half], site: int, epoch: int, steps: range
+) -> Generator[dict[str, Any], None, None]:
+    """This rank's rows of the batches of `steps`. Also seeds torch for each step."""
+    if not steps:
+        return
+    drawn = [np.stack(list(itertools.islice(half.rows, steps.stop))) for half in halves]
+    size = drawn[0].shape[1]
+    mine = np.concatenate([np.arange(size)[own_rows(size)] + size * i for i in range(len(halves))])
+
+    def local(columns: list[np.ndarray]) -> np.ndarray:
+        return np.hstack(columns)[steps.start :, mine]
+
+    pairs = list(zip(halves, drawn, strict=True))
+    paths = local([np.array(half.pool.paths, object)[rows] for half, rows in pairs])
+    labels = local([half.labels[rows] for half, rows in pairs])
+    cameras = local([half.pool.cameras[rows] for half, rows in pairs])
+    numbers = to_device(np.stack([labels, cameras, local(drawn)], 1), loader.device)
+    shape = (steps.stop, size * len(halves), DRAWS_PER_IMAGE + 1)
+    draws = local([generator(cfg, Purpose.AUGMENTATION, site, epoch).random(shape)])
+    model_seeds = generator(cfg, Purpose.MODEL, site, epoch).integers(2**63, size=steps.stop)
+
+    augment = BatchAugmentation(cfg, loader.device)
+    image_seeds = (draws[:, :, 0] * 2**32).astype(np.int64)
+    with closing(loader.batches(paths.tolist(), training_transform(cfg), image_seeds)) as decoded:
+        for at, images in enumerate(decoded):
+            torch.manual_seed(int(model_seeds[steps[at]]))
+            yield {
+                "images": augment(images, draws[at, :, 1:]),
+                **dict(zip(("targets", "camids", "indices"), numbers[at], strict=True)),
+                "reference": len(halves) == 2,
+            }

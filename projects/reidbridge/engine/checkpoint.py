@@ -1,0 +1,96 @@
+"""The checkpoint format; docs/formats.md describes it."""
+
+import io
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from reidbridge.config import CfgNode, parse_config
+from reidbridge.errors import UserError, some
+from reidbridge.files import check_version, write_bytes
+from reidbridge.modeling.weight_files import State, read_weight_file
+
+CHECKPOINT_VERSION = 1
+
+
+@dataclass
+class Progress:
+    """Where a run stands. Every random draw derives from SEED and this position."""
+
+    site: int = 0  # finished sites
+    epoch: int = 0  # finished epochs of the site
+    step: int = 0  # finished steps of the epoch
+    iteration: int = 0  # steps since the first site
+    records: int = 0  # lines of metrics.json
+    classes: int = 0  # classifier rows of the finished sites
+    labels: Tensor | None = None  # of the site's images, from 0; None before the site starts
+    clustering: dict[str, float] = field(default_factory=dict)  # statistics of those labels
+    fingerprints: dict[int, str] = field(default_factory=dict)  # of each site's data
+    history: list[dict[str, Any]] = field(default_factory=list)  # one record per finished site
+    exemplars: list[tuple[str, int, int, int]] = field(default_factory=list)  # see ExemplarStore
+
+
+@dataclass
+class Checkpoint:
+    model: State
+    cfg: CfgNode
+    progress: Progress
+    solver: dict[str, Any] | None = None  # optimiser and scaler, within a site
+
+    def save(self, path: Path) -> None:
+        content = {
+            "format": "reidbridge",
+            "format_version": CHECKPOINT_VERSION,
+            "model": {name: value.cpu() for name, value in self.model.items()},
+            "config": self.cfg.dump(),
+            "progress": vars(self.progress),
+            "solver": self.solver,
+        }
+        buffer = io.BytesIO()  # torch reports a full disk as a stream error without its cause
+        torch.save(content, buffer)
+        write_bytes(path, buffer.getbuffer())
+
+    def restore(self, model: nn.Module) -> None:
+        """Load a model of the same config exactly. Loss heads' state counts within a site only."""
+        found = model.load_state_dict(self.model, strict=False)
+        between_sites = self.progress.labels is None
+        if unfit := [
+            name
+            for name in (*found.missing_keys, *found.unexpected_keys)
+            if not (between_sites and _of_loss_head(name))
+        ]:
+            raise UserError(
+                f"The checkpoint does not fit the model, in {some(unfit, 3)}.\n"
+                "Use the version of your --import modules that the run was started with."
+            )
+
+    @classmethod
+    def load(cls, path: Path) -> "Checkpoint":
+        checkpoint = cls.parse(read_weight_file(path), path)
+        if checkpoint is None:
+            raise UserError(
+                f"{path} was not written by reidbridge, so it holds no config.\n"
+                "Such weights can be scored or trained on with reidbridge train MODEL.WEIGHTS."
+            )
+        return checkpoint
+
+    @classmethod
+    def parse(cls, content: dict[str, Any], path: Path) -> "Checkpoint | None":
+        """None for another program's file."""
+        if content.get("format") != "reidbridge":
+            return None
+        check_version(content["format_version"], CHECKPOINT_VERSION, path)
+        progress = Progress(**content["progress"])
+        return cls(content["model"], parse_config(content["config"]), progress, content["solver"])
+
+
+def without_loss_memories(model: nn.Module) -> State:
+    memories = {name for name, _ in model.named_buffers() if _of_loss_head(name)}
+    return {name: value for name, value in model.state_dict().items() if name not in memories}
+
+
+def _of_loss_head(name: str) -> bool:
+    return "losses" in name.split(".")[:2]

@@ -1,0 +1,76 @@
+"""Scoring a model on test sets, in float32 so that a checkpoint gives its run's score anywhere."""
+
+import logging
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import torch
+from tabulate import tabulate
+from torch import Tensor, nn
+
+from reidbridge.config import CfgNode
+from reidbridge.data.crops import numbered
+from reidbridge.data.inspection import ScoringSet
+from reidbridge.distributed import on_main
+from reidbridge.engine.extraction import Extractor
+from reidbridge.engine.run_folder import RUN_FOLDER_VERSION, RunFolder
+from reidbridge.engine.samples import sample_retrievals, write_samples
+from reidbridge.evaluation import Labels, Scores, score
+from reidbridge.files import write_json
+
+logger = logging.getLogger(__name__)
+
+
+class Evaluator:
+    def __init__(self, cfg: CfgNode, extract: Extractor, folder: RunFolder) -> None:
+        self.options, self.extract, self.folder = cfg.TEST, extract, folder
+
+    def __call__(self, model: nn.Module, tests: Sequence[ScoringSet]) -> dict[str, Scores]:
+        """Scores by entry, the same on every rank."""
+        scores, retrievals = {}, {}
+        for test in tests:
+            scores[test.name], retrievals[test.name] = self._score(model, test)
+        if scores and self.options.SAMPLES:
+            on_main(lambda: write_samples(self.folder.retrievals, retrievals))
+        if scores:
+            _log_table(scores)
+        return scores
+
+    def _score(self, model: nn.Module, test: ScoringSet) -> tuple[Scores, list[Any]]:
+        crops = [*test.query, *test.gallery]
+        paths = [crop.path for crop in crops]
+        embeddings = self.extract(model, list(dict.fromkeys(paths)), self.options.FLIP.ENABLED)
+        if len(embeddings) < len(paths):
+            embeddings = embeddings[numbered(paths)]
+
+        def sides(values: Tensor) -> tuple[Tensor, ...]:
+            return values.to(embeddings.device).split([len(test.query), len(test.gallery)])
+
+        def codes(names: list[Hashable]) -> tuple[Tensor, ...]:
+            return sides(torch.from_numpy(numbered(names)))
+
+        def work() -> tuple[Scores, list[Any]]:
+            query, gallery = sides(embeddings)
+            identities = codes([crop.identity for crop in crops])
+            query_labels, gallery_labels = map(Labels, identities, codes([*map(test.view, crops)]))
+            scores = score(query, gallery, query_labels, gallery_labels, self.options)
+            scores["same_camera_rule"] = test.same_camera_rule
+            return scores, sample_retrievals(test, query, gallery, self.options.SAMPLES)
+
+        return on_main(work)
+
+
+def write_results(folder: RunFolder, results: dict[str, Any]) -> None:
+    on_main(lambda: write_json(folder.results, results | {"format_version": RUN_FOLDER_VERSION}))
+
+
+def _log_table(scores: dict[str, Scores]) -> None:
+    rows = [
+        {"Test set": name}
+        | {key: value for key, value in found.items() if key != "same_camera_rule"}
+        for name, found in scores.items()
+    ]
+    logger.info("Scores:\n%s", tabulate(rows, "keys", "pipe", floatfmt=".2f"))
+    for name, found in scores.items():
+        if not found["same_camera_rule"]:
+            logger.info("%s has one camera or none: scored without the same-camera rule.", name)

@@ -1,0 +1,90 @@
+"""metrics.json and TensorBoard events, and the check that the loss is still a number."""
+
+import json
+import math
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from fastreid.utils import comm
+from torch import Tensor
+from torch.utils.tensorboard import SummaryWriter
+
+from reidbridge.engine.checkpoint import Progress
+from reidbridge.engine.run_folder import RUN_FOLDER_VERSION, RunFolder
+from reidbridge.errors import UserError
+from reidbridge.files import write_bytes
+from reidbridge.modeling.losses import STATISTIC
+
+_STEPS_PER_RECORD = 20
+
+
+def diverged(what: str) -> UserError:
+    return UserError(
+        f"Training diverged: {what} became NaN or infinite. No checkpoint was overwritten.\n"
+        "Lower SOLVER.BASE_LR, or turn SOLVER.AMP.ENABLED off, and pass --resume."
+    )
+
+
+class Monitor:
+    """Reading a loss waits for the device, so losses are read some steps at a time."""
+
+    def __init__(self, folder: RunFolder, progress: Progress) -> None:
+        self.path, self.progress = folder.metrics, progress
+        self._pending: list[dict[str, Tensor]] = []
+        self._rate = 0.0
+        self._epoch_sums: dict[str, float] = {}
+        self._epoch_steps: Counter[str] = Counter()
+        self._events = None
+        if comm.is_main_process():
+            # Whatever a killed run recorded after its last checkpoint is about to happen again.
+            lines = self.path.read_bytes().splitlines(keepends=True) if self.path.exists() else []
+            write_bytes(self.path, b"".join(lines[: progress.records]))
+            self._events = SummaryWriter(str(folder.path), purge_step=progress.iteration + 1)
+
+    def close(self) -> None:
+        if self._events:
+            self._events.close()
+
+    def add_step(self, losses: dict[str, Tensor], rate: float) -> None:
+        self._pending.append(losses)
+        self._rate = rate
+        if self.progress.step % _STEPS_PER_RECORD == 0:
+            self.read_losses()
+
+    def read_losses(self) -> None:
+        """Record the mean of the steps since the last reading."""
+        steps, self._pending = self._pending, []
+        means = {}
+        for key in dict.fromkeys(key for step in steps for key in step):
+            values = torch.stack([step[key] for step in steps if key in step])
+            name = key.removeprefix(STATISTIC)
+            means[name] = values.float().mean().item()
+            if not math.isfinite(means[name]):
+                raise diverged(f"{name}, by step {self.progress.iteration},")
+            self._epoch_sums[name] = self._epoch_sums.get(name, 0) + means[name] * len(values)
+            self._epoch_steps[name] += len(values)
+        if means:
+            self.record({**means, "lr": self._rate})
+
+    def end_epoch(self) -> dict[str, float]:
+        """The epoch's mean losses."""
+        self.read_losses()
+        sums, self._epoch_sums = self._epoch_sums, {}
+        return {name: total / self._epoch_steps.pop(name) for name, total in sums.items()}
+
+    def record(self, values: Mapping[str, float]) -> None:
+        progress = self.progress
+        progress.records += 1
+        if self._events is None:
+            return
+        line: dict[str, Any] = {"iteration": progress.iteration, "site": progress.site, **values}
+        with self.path.open("a") as file:
+            print(json.dumps(line | {"format_version": RUN_FOLDER_VERSION}), file=file)
+        for name, value in values.items():
+            self._events.add_scalar(name, value, progress.iteration)
+
+
+def describe(values: Mapping[str, float]) -> str:
+    return "  ".join(f"{name} {value:.4g}" for name, value in values.items())

@@ -1,0 +1,62 @@
+"""The optimiser, on as few parameter groups as its keys allow, and a closed-form schedule."""
+
+import bisect
+import math
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from torch import nn
+
+from reidbridge.config import CfgNode
+from reidbridge.modeling.norm import DomainNorm
+from reidbridge.modeling.paired import PairedBaseline
+
+_NORMS = (DomainNorm, nn.GroupNorm, nn.InstanceNorm2d, nn.LayerNorm)
+
+
+def build_optimizer(
+    options: CfgNode, rate_factors: Mapping[PairedBaseline, float]
+) -> torch.optim.Optimizer:
+    """One fused optimiser for several models, each at a factor of the rate. `options` is SOLVER."""
+    groups = defaultdict(list)
+    for model, model_factor in rate_factors.items():
+        for path, module in model.named_modules():
+            for name, parameter in module.named_parameters(recurse=False):
+                factor = model_factor * (options.HEADS_LR_FACTOR if path.startswith("heads") else 1)
+                decay = (
+                    options.WEIGHT_DECAY_NORM
+                    if isinstance(module, _NORMS)
+                    else options.WEIGHT_DECAY
+                )
+                if name == "bias":
+                    factor, decay = factor * options.BIAS_LR_FACTOR, options.WEIGHT_DECAY_BIAS
+                if parameter.requires_grad:
+                    groups[factor, decay].append(parameter)
+    settings: dict[str, Any] = {"lr": options.BASE_LR, "fused": True}
+    if options.OPT == "SGD":
+        settings |= {"momentum": options.MOMENTUM, "nesterov": options.NESTEROV}
+    merged = [
+        {"params": parameters, "rate_factor": factor, "weight_decay": decay}
+        for (factor, decay), parameters in groups.items()
+    ]
+    return getattr(torch.optim, options.OPT)(merged, **settings)
+
+
+def learning_rate(options: CfgNode, epoch: int, step: int, steps_per_epoch: int) -> float:
+    """The rate at a step of a site. Warm-up scales it, and does not delay the milestones."""
+    warm_up = options.WARMUP_EPOCHS * steps_per_epoch or options.WARMUP_ITERS
+    if options.SCHED == "MultiStepLR":
+        rate = options.BASE_LR * options.GAMMA ** bisect.bisect_right(sorted(options.STEPS), epoch)
+    else:
+        delay = max(math.ceil(warm_up / steps_per_epoch), options.DELAY_EPOCHS)
+        angle = math.pi * max(0, epoch - delay) / max(1, options.MAX_EPOCH - delay)
+        rate = (
+            options.ETA_MIN_LR + (options.BASE_LR - options.ETA_MIN_LR) * (1 + math.cos(angle)) / 2
+        )
+    done = epoch * steps_per_epoch + step
+    if done >= warm_up:
+        return rate
+    ramp = done / warm_up if options.WARMUP_METHOD == "linear" else 0
+    return rate * (options.WARMUP_FACTOR * (1 - ramp) + ramp)

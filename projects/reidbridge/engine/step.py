@@ -1,0 +1,101 @@
+"""The one training step of every recipe. It never waits for the device."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from fastreid.utils import comm
+from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
+
+from reidbridge.config import CfgNode
+from reidbridge.distributed import average_over_ranks
+from reidbridge.engine.precision import autocast, reduced_precision
+from reidbridge.engine.solver import build_optimizer
+from reidbridge.modeling.losses import STATISTIC
+from reidbridge.modeling.norm import running_statistics
+from reidbridge.modeling.paired import Batch, PairedBaseline
+
+
+class TrainingStep:
+    """Lives for one site, during which no parameter changes its shape."""
+
+    def __init__(
+        self, cfg: CfgNode, model: nn.Module, rate_factors: Mapping[PairedBaseline, float]
+    ):
+        self.model, self.members, self.options = model, list(rate_factors), cfg.SOLVER
+        self.frozen_layers = cfg.MODEL.FREEZE_LAYERS if cfg.SOLVER.FREEZE_ITERS else []
+        self.device = self.members[0].device
+        self.dtype = reduced_precision(self.device, cfg.SOLVER.AMP.ENABLED)
+        self.optimizer = build_optimizer(cfg.SOLVER, rate_factors)
+        self.scaler = torch.amp.GradScaler(self.device.type, enabled=self.dtype == torch.float16)
+        self.forward = model
+        if comm.get_world_size() > 1:
+            self.forward = DistributedDataParallel(
+                model, broadcast_buffers=False, static_graph=True
+            )
+
+    def __call__(self, batch: Batch, rate: float, steps_done: int) -> dict[str, Tensor]:
+        """Update the model. Returns its losses and statistics, and their "total_loss"."""
+        frozen = self._freeze(steps_done < self.options.FREEZE_ITERS)
+        with autocast(self.device, self.dtype):
+            values = self.forward(batch)
+        total = torch.stack(
+            [v for name, v in values.items() if not name.startswith(STATISTIC)]
+        ).sum()
+        self.optimizer.zero_grad()
+        self.scaler.scale(total).backward()
+        for parameter in frozen:
+            parameter.grad = None
+        if self.options.CLIP_GRADIENTS.ENABLED:
+            self._clip(self.options.CLIP_GRADIENTS)
+        for group in self.optimizer.param_groups:
+            group["lr"] = rate * group["rate_factor"]
+        self.scaler.step(self.optimizer)
+        self.scaler.update()
+        if comm.get_world_size() > 1:
+            average_over_ranks(running_statistics(self.model))
+        return {name: value.detach() for name, value in {**values, "total_loss": total}.items()}
+
+    def _freeze(self, frozen: bool) -> list[nn.Parameter]:
+        """As in fast-reid, MODEL.FREEZE_LAYERS keep their weights and statistics at first."""
+        parameters = []
+        for pattern in self.frozen_layers:
+            for member in self.members:
+                for name, module in member.named_modules():
+                    if re.match(pattern, name):
+                        module.train(not frozen)
+                        parameters += module.parameters(recurse=False)
+        return parameters if frozen else []
+
+    def _clip(self, options: CfgNode) -> None:
+        """Tensor by tensor, as in fast-reid."""
+        self.scaler.unscale_(self.optimizer)
+        for parameter in self.model.parameters():
+            if parameter.grad is not None and options.CLIP_TYPE == "value":
+                nn.utils.clip_grad_value_(parameter, options.CLIP_VALUE)
+            elif parameter.grad is not None:
+                nn.utils.clip_grad_norm_(parameter, options.CLIP_VALUE, options.NORM_TYPE)
+
+    def state_dict(self) -> dict[str, Any]:
+        """Moments by parameter name, so that they survive a change of groups or of keys."""
+        moments = {
+            name: {key: value.cpu() for key, value in self.optimizer.state[parameter].items()}
+            for name, parameter in self.model.named_parameters()
+            if parameter in self.optimizer.state
+        }
+        return {"optimizer": moments, "scaler": self.scaler.state_dict()}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        for name, moments in state["optimizer"].items():
+            parameter = self.model.get_parameter(name)
+            # The fused kernels need each moment in its parameter's memory format.
+            self.optimizer.state[parameter] = {
+                key: value.to(self.device)
+                if key == "step"
+                else torch.empty_like(parameter).copy_(value)
+                for key, value in moments.items()
+            }
+        if state["scaler"]:
+            self.scaler.load_state_dict(state["scaler"])

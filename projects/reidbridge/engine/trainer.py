@@ -1,0 +1,339 @@
+"""The training loop: sites, epochs and steps, resumable at any of them."""
+
+import logging
+from collections.abc import Generator
+from contextlib import closing
+from typing import Any
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from fastreid.engine.train_loop import TrainerBase
+from fastreid.utils import comm
+from fastreid.utils.events import EventStorage
+from tqdm import tqdm
+
+from reidbridge.config import CfgNode, with_overrides
+from reidbridge.data.inspection import ScoringSet
+from reidbridge.data.loader import ImageLoader
+from reidbridge.data.pool import Pool
+from reidbridge.distributed import on_main
+from reidbridge.engine import labelling, samples, sites
+from reidbridge.engine.batch_sizes import check_batch_size, group_size
+from reidbridge.engine.batches import Half, Purpose, epoch_batches, generator, sampled_half
+from reidbridge.engine.checkpoint import Checkpoint, Progress, without_loss_memories
+from reidbridge.engine.evaluator import Evaluator, write_results
+from reidbridge.engine.extraction import Extractor
+from reidbridge.engine.interrupts import Interrupted, StopRequests, handling_stop_signals
+from reidbridge.engine.launch import choose_device
+from reidbridge.engine.logs import log_to_file
+from reidbridge.engine.monitor import Monitor, describe, diverged
+from reidbridge.engine.precision import reduced_precision
+from reidbridge.engine.resuming import checkpoint_to_resume
+from reidbridge.engine.run_folder import RunFolder
+from reidbridge.engine.sites import Site
+from reidbridge.engine.solver import learning_rate
+from reidbridge.engine.step import TrainingStep
+from reidbridge.engine.weights import load_configured_weights, without_pretraining
+from reidbridge.errors import UserError
+from reidbridge.evaluation import Scores
+from reidbridge.files import write_bytes
+from reidbridge.modeling import Labelling, PairedBaseline, build_model
+from reidbridge.registry import TRAINER_REGISTRY
+
+logger = logging.getLogger(__name__)
+
+
+@TRAINER_REGISTRY.register()
+class SiteTrainer(TrainerBase):
+    """Trains on one site: DATASETS.TARGETS beside NAMES if there are targets, else NAMES alone.
+
+    A trainer for several sites overrides the methods from `build_model` to `results`.
+    fast-reid's hooks work as usual, through `register_hooks`.
+    """
+
+    def __init__(self, cfg: CfgNode) -> None:
+        super().__init__()
+        self.cfg, self.folder = cfg, RunFolder(cfg.OUTPUT_DIR)
+        self.device = choose_device(cfg.MODEL.DEVICE)
+        self.loader = ImageLoader.from_config(cfg, self.device)
+        self.extract = Extractor(cfg, self.loader)
+        self.progress = Progress()
+        self.stop_requests = StopRequests()
+
+    # What a recipe decides.
+
+    def build_model(self, cfg: CfgNode) -> Any:
+        return build_model(cfg)
+
+    @property
+    def halves(self) -> int:
+        return 2 if self.cfg.DATASETS.TARGETS else 1
+
+    def check_config(self) -> None:
+        if not self.cfg.DATASETS.NAMES or not self.cfg.MODEL.LOSSES.NAME:
+            raise UserError(
+                "Training needs labelled data in DATASETS.NAMES, and MODEL.LOSSES.NAME."
+            )
+        if self.cfg.MODEL.BN.PER_DOMAIN and self.halves == 1:
+            raise UserError(
+                "MODEL.BN.PER_DOMAIN needs a second domain. Name unlabelled data in "
+                "DATASETS.TARGETS, or train with configs/IDM/source_only.yml."
+            )
+        check_batch_size(self.cfg, self.halves, [self.cfg.DATALOADER.NUM_INSTANCE])
+
+    def starting_point(self) -> Checkpoint | None:
+        """An earlier run that a fresh one continues."""
+        return None
+
+    def read_sites(self) -> list[Site]:
+        """The sites still to be finished, with their data checked."""
+        if self.progress.site:
+            return []
+        names, targets = self.cfg.DATASETS.NAMES, self.cfg.DATASETS.TARGETS
+        labelled = sites.read_pool(self.cfg, names)
+        if not targets:
+            return [Site(0, " + ".join(names), self.cfg, labelled)]
+        unlabelled = sites.read_pool(self.cfg, targets, unlabelled=True)
+        return [Site(0, " + ".join(targets), self.cfg, unlabelled, labelled)]
+
+    def read_tests(self) -> list[ScoringSet]:
+        return [sites.read_test(name) for name in dict.fromkeys(self.cfg.DATASETS.TESTS)]
+
+    def reference(self, site: Site) -> Pool | None:
+        return site.source
+
+    def reference_half(self, site: Site, pool: Pool, rng: np.random.Generator) -> Half:
+        return sampled_half(site.cfg, pool, pool.labels, self.half_size, rng)
+
+    def first_class(self, site: Site) -> int:
+        """The classifier row at which the site's own classes begin."""
+        return site.source.classes if site.source else self.progress.classes
+
+    def rate_factors(self, site: Site) -> dict[PairedBaseline, float]:
+        return {self.model: 1.0}
+
+    def start_site(self, site: Site) -> None:
+        first_class, (model,) = self.first_class(site), self.model.members
+        images = len(site.current) + len(self.reference(site) or ())
+        model.start_site(
+            first_class, first_class + site.capacity, images, self.cfg.SOLVER.IMS_PER_BATCH
+        )
+        if site.source and not site.number:
+            labels = torch.from_numpy(site.source.labels)
+            model.heads.write_centroids(F.normalize(self.embed(model, site.source)), labels)
+        self.relabel(site)
+
+    def finish_site(self, site: Site) -> dict[str, Any]:
+        """The site's record in the history."""
+        return {
+            "name": site.name,
+            "scores": self.evaluate(),
+            "clustering": self.progress.clustering,
+        }
+
+    def results(self) -> dict[str, Any]:
+        last = self.progress.history[-1]
+        return {"datasets": last["scores"], "clustering": last["clustering"]}
+
+    # What every recipe shares.
+
+    @property
+    def half_size(self) -> int:
+        return self.cfg.SOLVER.IMS_PER_BATCH // self.halves
+
+    def prepare(self, resume: bool = False) -> None:
+        """Run every check, and build the model. Nothing is written yet."""
+        self.check_config()
+        saved = checkpoint_to_resume(self.folder, self.cfg, resume) or self.starting_point()
+        self.progress, self._saved_solver = (
+            (saved.progress, saved.solver) if saved else (Progress(), None)
+        )
+        self.sites, self.tests = self.read_sites(), self.read_tests()
+        sites.warn_of_overlap(self.sites, self.tests)
+        for site in self.sites:
+            labelling.build_clusterer(site)
+            if (
+                self.progress.fingerprints.setdefault(site.number, site.fingerprint)
+                != site.fingerprint
+            ):
+                raise UserError(
+                    f"Cannot --resume: the images or labels of {site.name}, or of its source, have "
+                    "changed.\nRestore them, or start afresh in another OUTPUT_DIR."
+                )
+
+        group = group_size(self.cfg, self.half_size)
+        if group != self.cfg.MODEL.BN.GROUP_SIZE:
+            logger.warning("BN groups hold %d images, so that they divide the batch.", group)
+        cfg = with_overrides(self.cfg, ["MODEL.BN.GROUP_SIZE", group])
+        torch.manual_seed(cfg.SEED)
+        self.model = self.build_model(
+            without_pretraining(cfg) if saved or cfg.MODEL.WEIGHTS else cfg
+        )
+        if saved:
+            saved.restore(self.model)
+        elif cfg.MODEL.WEIGHTS:
+            load_configured_weights(self.model, cfg, for_scoring=False)
+        self.model.to(self.device, memory_format=torch.channels_last).train()
+
+    def train(self, resume: bool = False) -> dict[str, Any]:
+        """Train to the end, and return what results.json holds."""
+        with self.folder.claimed():
+            self.prepare(resume)
+            on_main(lambda: write_bytes(self.folder.config, self.cfg.dump().encode()))
+            with (
+                log_to_file(self.folder.log),
+                closing(Monitor(self.folder, self.progress)) as self.monitor,
+                EventStorage(self.progress.iteration) as self.storage,
+                handling_stop_signals(self.stop_requests),
+            ):
+                self.iter = self.start_iter = self.progress.iteration
+                self.before_train()
+                for site in self.sites:
+                    self._train_site(site)
+                self.save_final()
+                write_results(self.folder, self.results())
+                self.after_train()
+                logger.info("Finished. The model is %s.", self.folder.final)
+        return self.results()
+
+    def _train_site(self, site: Site) -> None:
+        progress, options = self.progress, site.cfg.SOLVER
+        logger.info("Site %d: %s", site.number + 1, site.name)
+        if progress.labels is None:
+            self.start_site(site)
+        self.step = TrainingStep(site.cfg, self.model, self.rate_factors(site))
+        if self._saved_solver:
+            self.step.load_state_dict(self._saved_solver)
+            self._saved_solver = None
+
+        while progress.epoch < options.MAX_EPOCH:
+            self._train_epoch(site)
+            last = progress.epoch == options.MAX_EPOCH
+            if last or _due(progress.epoch, options.CHECKPOINT_PERIOD):
+                self.save()
+            if not last and _due(progress.epoch, site.cfg.TEST.EVAL_PERIOD):
+                self.evaluate()
+
+        progress.history.append(self.finish_site(site))
+        progress.classes = self.first_class(site) + int(self.labels.max()) + 1
+        progress.site, progress.epoch, progress.labels, progress.clustering = (
+            site.number + 1,
+            0,
+            None,
+            {},
+        )
+        if site is not self.sites[-1]:  # the last epoch's checkpoint stays, for a longer MAX_EPOCH
+            self.save()
+            write_results(self.folder, self.results())
+            self._stop_if_asked()
+
+    def _train_epoch(self, site: Site) -> None:
+        progress, options = self.progress, site.cfg.SOLVER
+        self.epoch = progress.epoch
+        if progress.epoch and not progress.step and not site.current.labelled:
+            self.relabel(site)
+        self.before_epoch()
+        steps = options.ITERS_PER_EPOCH or max(1, len(site.current) // self.half_size)
+        title = f"Epoch {progress.epoch + 1}/{options.MAX_EPOCH}"
+        quiet = None if comm.is_main_process() else True
+        with closing(self.batches(site, range(progress.step, steps))) as batches:
+            for batch in tqdm(
+                batches, title, steps, initial=progress.step, leave=False, disable=quiet
+            ):
+                self.before_step()
+                rate = learning_rate(options, progress.epoch, progress.step, steps)
+                losses = self.step(batch, rate, progress.epoch * steps + progress.step)
+                progress.step += 1
+                progress.iteration += 1
+                self.monitor.add_step(losses, rate)
+                self.after_step()
+                self.iter = progress.iteration
+                self._stop_if_asked()
+        logger.info("%s  %s", title, describe(self.monitor.end_epoch()))
+        progress.epoch, progress.step = progress.epoch + 1, 0
+        self.after_epoch()
+
+    def batches(self, site: Site, steps: range) -> Generator[dict[str, Any], None, None]:
+        """The batches of the epoch that the run is in."""
+        first_class, position = self.first_class(site), (site.number, self.progress.epoch)
+        rows = np.where(self.labels < 0, -1, self.labels + first_class)
+        rng = generator(site.cfg, Purpose.CURRENT, *position)
+        halves = [sampled_half(site.cfg, site.current, rows, self.half_size, rng)]
+        if pool := self.reference(site):
+            halves.insert(
+                0,
+                self.reference_half(site, pool, generator(site.cfg, Purpose.REFERENCE, *position)),
+            )
+        classes = {"first_class": first_class, "classes": int(rows.max()) + 1}
+        with closing(epoch_batches(site.cfg, self.loader, halves, *position, steps)) as batches:
+            yield from (batch | classes for batch in batches)
+
+    @property
+    def labels(self) -> np.ndarray:
+        """The true or pseudo-labels of the current site, from 0."""
+        assert self.progress.labels is not None
+        return self.progress.labels.numpy()
+
+    def embed(self, model: PairedBaseline, pool: Pool) -> torch.Tensor:
+        dtype = reduced_precision(self.device, self.cfg.SOLVER.AMP.ENABLED)
+        return self.extract(model, pool.paths, dtype=dtype)
+
+    def relabel(self, site: Site) -> None:
+        """Cluster the site unless it is labelled, and rewrite its rows of the classifier."""
+        progress, pool, labels = self.progress, site.current, site.current.labels
+        embeddings = [self.embed(member, pool) for member in self.model.members]
+        if not pool.labelled:
+            labels = labelling.cluster(site, torch.cat(embeddings, 1), progress.epoch)
+            previous = None if progress.labels is None else self.labels
+            progress.clustering = labelling.statistics(labels, pool.cameras, previous)
+            self.monitor.record(progress.clustering)
+            logger.info(
+                "Clustered for epoch %d  %s", progress.epoch + 1, describe(progress.clustering)
+            )
+            if count := self.cfg.TEST.SAMPLES:
+                on_main(
+                    lambda: samples.write_samples(
+                        self.folder.clusters,
+                        {site.name: samples.sample_clusters(pool, labels, count)},
+                    )
+                )
+        progress.labels = torch.from_numpy(labels)
+        first_class = self.first_class(site)
+        rows = torch.where(progress.labels < 0, -1, progress.labels + first_class).to(self.device)
+        cameras = torch.from_numpy(pool.cameras).to(self.device)
+        for member, own in zip(self.model.members, embeddings, strict=True):
+            member.relabel(Labelling(F.normalize(own), rows, cameras, first_class))
+
+    def evaluate(self, tests: list[ScoringSet] | None = None) -> dict[str, Scores]:
+        evaluator = Evaluator(self.cfg, self.extract, self.folder)
+        scores = evaluator(self.model, self.tests if tests is None else tests)
+        if scores:
+            self.monitor.record(
+                {f"{name}/{key}": scores[name][key] for name in scores for key in ("mAP", "Rank-1")}
+            )
+        return scores
+
+    def _stop_if_asked(self) -> None:
+        if number := self.stop_requests.agreed():
+            self.save()
+            raise Interrupted(number)
+
+    def save(self) -> None:
+        self.monitor.read_losses()
+        state = self.model.state_dict()
+        if broken := [name for name, value in state.items() if not value.isfinite().all()]:
+            raise diverged(broken[0])
+        solver = None if self.progress.labels is None else self.step.state_dict()
+        checkpoint = Checkpoint(state, self.cfg, self.progress, solver)
+        on_main(lambda: checkpoint.save(self.folder.checkpoint(self.progress.iteration)))
+        on_main(lambda: self.folder.keep_newest(self.cfg.SOLVER.CHECKPOINTS_KEPT))
+
+    def save_final(self) -> None:
+        """The file to pass on: no optimiser, and no features that a loss head remembers."""
+        final = Checkpoint(without_loss_memories(self.model), self.cfg, self.progress)
+        on_main(lambda: final.save(self.folder.final))
+
+
+def _due(epochs_done: int, period: int) -> bool:
+    return period > 0 and epochs_done % period == 0

@@ -1,0 +1,6 @@
+# Table 2: IDM after stage 2.
+_BASE_: ../duke2market.yml
+MODEL:
+  IDM:
+    STAGE: 2
+OUTPUT_DIR: logs/IDM/ablations/stage2

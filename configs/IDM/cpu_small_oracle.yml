@@ -1,0 +1,2 @@
+_BASE_: [cpu_small_strong_baseline.yml, ../parts/oracle.yml]
+OUTPUT_DIR: logs/IDM/cpu_small_oracle

@@ -1,0 +1,8 @@
+_BASE_: Base-IDM.yml
+
+DATASETS:
+  NAMES: [DukeMTMC]
+  TARGETS: [MSMT17]
+  TESTS: [MSMT17]
+
+OUTPUT_DIR: logs/IDM/duke2msmt

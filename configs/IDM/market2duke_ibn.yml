@@ -1,0 +1,2 @@
+_BASE_: [market2duke.yml, ../parts/ibn.yml]
+OUTPUT_DIR: logs/IDM/market2duke_ibn

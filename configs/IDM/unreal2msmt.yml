@@ -1,0 +1,8 @@
+_BASE_: Base-IDM.yml
+
+DATASETS:
+  NAMES: [UnrealPerson]
+  TARGETS: [MSMT17]
+  TESTS: [MSMT17]
+
+OUTPUT_DIR: logs/IDM/unreal2msmt

@@ -1,0 +1,13 @@
+# The three sites pooled, for as many steps as they take in turn: an upper bound.
+_BASE_: cpu_small.yml
+
+TRAINER: SiteTrainer
+
+DATASETS:
+  TESTS: [small/viper, small/market, small/cuhk03, small/prid]
+
+SOLVER:
+  IMS_PER_BATCH: 32
+  ITERS_PER_EPOCH: 90
+
+OUTPUT_DIR: logs/KRC/cpu_small_joint

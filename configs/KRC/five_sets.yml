@@ -1,0 +1,9 @@
+# The order that most lifelong re-ID papers use, with 500 identities a site.
+_BASE_: Base-KRC.yml
+
+DATASETS:
+  NAMES: [Market1501, CUHKSYSU, DukeMTMC, MSMT17, CUHK03]
+  TESTS: [VIPeR, PRID2011, CUHK01, CUHK02]
+  MAX_IDENTITIES: 500
+
+OUTPUT_DIR: logs/KRC/five_sets

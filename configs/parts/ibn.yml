@@ -1,0 +1,4 @@
+# IBN-ResNet-50 (Pan et al., ECCV 2018).
+MODEL:
+  BACKBONE:
+    WITH_IBN: True

@@ -1,0 +1,3 @@
+# The target's true identities instead of clusters: an upper bound, not a method.
+CLUSTER:
+  ORACLE: True

@@ -1,0 +1,5 @@
+# IDM's Baseline2: no mixer, and XBM.
+MODEL:
+  META_ARCHITECTURE: PairedBaseline
+  LOSSES:
+    NAME: [CrossEntropyLoss, TripletLoss, XBMLoss]

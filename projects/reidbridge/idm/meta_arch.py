@@ -1,0 +1,72 @@
+"""The baseline with the intermediate domain module inside its backbone."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from fastreid.config import CfgNode, configurable
+from torch import Tensor, nn
+
+from reidbridge.distributed import own_rows
+from reidbridge.idm.mixer import BalancedMixer, BetaMixer, LearnedMixer, mix
+from reidbridge.modeling.backbone import probe, stages_of
+from reidbridge.modeling.losses import STATISTIC, Outputs
+from reidbridge.modeling.paired import PairedBaseline, full_precision
+from reidbridge.registry import META_ARCH_REGISTRY
+
+
+@META_ARCH_REGISTRY.register()
+class IDM(PairedBaseline):
+    """Mixes row i of the reference half with row i of the current half (Figure 2).
+
+    `before` and `after` are the backbone's own modules on either side of the mixer. Without a
+    reference half, and in evaluation, this is the plain baseline.
+    """
+
+    @configurable
+    def __init__(
+        self,
+        *,
+        backbone: nn.Module,
+        heads: nn.Module,
+        mixer: nn.Module,
+        before: Sequence[nn.Module],
+        after: Sequence[nn.Module],
+        **baseline: Any,
+    ) -> None:
+        # By name, since the baseline replaces the norms among them.
+        names = {module: name for name, module in backbone.named_modules()}
+        super().__init__(backbone=backbone, heads=heads, after_mixing=[*after, heads], **baseline)
+        self.mixer = mixer
+        self.before = [backbone.get_submodule(names[module]) for module in before]
+        self.after = [backbone.get_submodule(names[module]) for module in after]
+
+    @classmethod
+    def from_config(cls, cfg: CfgNode) -> dict[str, Any]:
+        parts = super().from_config(cfg)
+        backbone, options, size = parts["backbone"], cfg.MODEL.IDM, cfg.INPUT.SIZE_TRAIN
+        stages = stages_of(backbone, size) if options.STAGE >= 0 else [[backbone]]
+        before = [module for stage in stages[: options.STAGE + 1] for module in stage]
+        after = [module for stage in stages[options.STAGE + 1 :] for module in stage]
+        mixer: nn.Module = BetaMixer(options.BETA_ALPHA)
+        if options.MIXER != "beta":
+            kind = BalancedMixer if options.MIXER == "balanced" else LearnedMixer
+            mixer = kind(probe(backbone, before, size).shape[1], options.REDUCTION)
+        return {**parts, "mixer": mixer, "before": before, "after": after}
+
+    def encode(self, images: Tensor, reference: bool) -> tuple[Tensor, Tensor | None]:
+        if not reference:
+            return super().encode(images, reference)
+        maps = self.run(self.before, images)
+        source, target = maps.chunk(2)
+        with full_precision(self.device):
+            factors = self.mixer(source, target)
+        mixed = mix(source, target, factors[own_rows(len(factors))])
+        return self.run(self.after, torch.cat([maps, mixed])), factors
+
+    def losses_of(self, outputs: Outputs) -> dict[str, Tensor]:
+        losses = super().losses_of(outputs)
+        if outputs.factors is not None:
+            deviation, mean = torch.std_mean(outputs.factors.detach()[:, 0], correction=0)
+            losses |= {f"{STATISTIC}mixer_mean": mean, f"{STATISTIC}mixer_std": deviation}
+        return losses

@@ -1,0 +1,67 @@
+"""Where between source and target each pair of feature maps is mixed.
+
+A mixer maps this rank's source and target maps, each [n, C, H, W], to the factors of the global
+batch, [ranks * n, 2], whose rows sum to 1.
+"""
+
+import torch
+from fastreid.utils import comm
+from torch import Tensor, nn
+
+from reidbridge.distributed import gather_rows
+
+
+def mix(source: Tensor, target: Tensor, factors: Tensor) -> Tensor:
+    """Eq. 2, for [n, 2] factors."""
+    shares = factors.to(source.dtype)[:, :, None, None, None]
+    return torch.addcmul(shares[:, 0] * source, shares[:, 1], target)
+
+
+class LearnedMixer(nn.Module):
+    """Eq. 1. As in the authors' code, the maps are detached and there is no activation."""
+
+    def __init__(self, channels: int, reduction: int = 2) -> None:
+        super().__init__()
+        hidden = max(1, channels // reduction)
+        self.fc1 = nn.Linear(2 * channels, channels)
+        self.fc2 = nn.Linear(channels, hidden)
+        self.fc3 = nn.Linear(hidden, 2)
+
+    def logits(self, source: Tensor, target: Tensor) -> Tensor:
+        summaries = (
+            torch.cat([maps.mean((2, 3)), maps.amax((2, 3))], 1).float()
+            for maps in (source.detach(), target.detach())
+        )
+        return gather_rows(self.fc3(self.fc2(sum(map(self.fc1, summaries)))))
+
+    def forward(self, source: Tensor, target: Tensor) -> Tensor:
+        return self.logits(source, target).softmax(1)
+
+
+class BalancedMixer(LearnedMixer):
+    """Eq. 1 with the log-odds standardised over the global batch, so that it cannot collapse.
+
+    The feature bridge (Eq. 7) is least at either end of the path. The pooled maps of all pairs
+    are much alike, so the plain mixer reaches an end by moving all its logits together, and there
+    the softmax is too flat for the diversity loss to pull it back. Standardising removes that
+    shared shift and leaves the mixer to choose which pairs lean which way.
+    """
+
+    def forward(self, source: Tensor, target: Tensor) -> Tensor:
+        logits = self.logits(source, target)
+        odds = logits[:, 0] - logits[:, 1]
+        odds = (odds - odds.mean()) * (odds.var(correction=0) + 1e-8).rsqrt()
+        return torch.stack([odds, -odds], 1).sigmoid()
+
+
+class BetaMixer(nn.Module):
+    """Mixup: each factor is drawn from Beta(alpha, alpha). All ranks hold the same seed."""
+
+    def __init__(self, alpha: float) -> None:
+        super().__init__()
+        self.alpha = alpha
+
+    def forward(self, source: Tensor, target: Tensor) -> Tensor:
+        pairs = len(source) * comm.get_world_size()
+        concentration = torch.full((pairs, 2), self.alpha, device=source.device)
+        return torch.distributions.Dirichlet(concentration, validate_args=False).sample()

@@ -1,0 +1,77 @@
+"""The losses that the working and the memory model have in common."""
+
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from fastreid.config import CfgNode, configurable
+from fastreid.modeling.losses.triplet_loss import hard_example_mining, triplet_loss
+from fastreid.modeling.losses.utils import euclidean_dist
+from torch import Tensor
+
+from reidbridge.modeling.losses import LossHead, Outputs
+from reidbridge.registry import REID_HEADS_REGISTRY
+
+
+def distillation(own: Tensor, other: Tensor, temperature: float, form: str) -> Tensor:
+    """Eq. 1 and Eq. 5 on [N, classes] logits. No gradient reaches `other`.
+
+    Both symmetric forms are T²/2 · [KL(p‖m) + KL(q‖m)]. In "jensen_shannon", the paper's, m is the
+    mean of p and q; in "mean_logits", the authors' code's, it is the softmax of the mean logits.
+    "lwf" is T² · KL(q‖p).
+    """
+    own, other = own / temperature, other.detach() / temperature
+    log_p, log_q = own.log_softmax(1), other.log_softmax(1)
+    if form == "lwf":
+        return temperature**2 * _divergence(log_q, log_p)
+    log_m = (own + other) / 2 if form == "mean_logits" else torch.logaddexp(log_p, log_q)
+    log_m = log_m.log_softmax(1)
+    return temperature**2 / 2 * (_divergence(log_p, log_m) + _divergence(log_q, log_m))
+
+
+def _divergence(log_p: Tensor, log_q: Tensor) -> Tensor:
+    return F.kl_div(log_q, log_p, reduction="batchmean", log_target=True)
+
+
+def soft_triplet_loss(features: Tensor, labels: Tensor, margin: float) -> Tensor:
+    """Cross-entropy of softmax(hardest positive, hardest negative) against (m, 1 - m)."""
+    same = (labels[:, None] == labels).float()
+    hardest = hard_example_mining(euclidean_dist(features, features), same, 1 - same)
+    log_shares = torch.stack(hardest, 1).log_softmax(1)
+    losses = -(margin * log_shares[:, 0] + (1 - margin) * log_shares[:, 1])
+    return (losses * (same == 0).any(1)).mean()
+
+
+@REID_HEADS_REGISTRY.register()
+class RehearsalLoss(LossHead):
+    """Eq. 2 and 3, or 6 and 7: new images are classified, and exemplars only keep their distances."""
+
+    @configurable
+    def __init__(self, *, smoothing: float, margin: float, soft: bool = True):
+        super().__init__()
+        self.smoothing, self.margin, self.soft = smoothing, margin, soft
+
+    @classmethod
+    def from_config(cls, cfg: CfgNode) -> dict[str, Any]:
+        options = cfg.MODEL.LOSSES
+        return {
+            "smoothing": options.CE.EPSILON,
+            "margin": options.TRI.MARGIN,
+            "soft": options.REHEARSAL.TRIPLET == "soft",
+        }
+
+    def forward(self, outputs: Outputs) -> dict[str, Tensor]:
+        def triplet(rows: slice, soft: bool) -> Tensor:
+            features, labels = outputs.features[rows], outputs.labels[rows]
+            if soft:
+                return soft_triplet_loss(features, labels, self.margin)
+            return triplet_loss(features, labels, self.margin, norm_feat=False, hard_mining=True)
+
+        logits, labels = outputs.logits[outputs.current], outputs.labels[outputs.current]
+        losses = {
+            "loss_cls": F.cross_entropy(logits, labels, label_smoothing=self.smoothing),
+            "loss_triplet": triplet(outputs.current, self.soft),
+        }
+        if outputs.reference_rows:
+            losses["loss_exemplar_triplet"] = triplet(outputs.reference, soft=False)
+        return losses

@@ -1,0 +1,119 @@
+"""The working and the memory model as one module."""
+
+import copy
+from typing import Any
+
+import torch
+from fastreid.config import CfgNode, configurable
+from torch import Tensor, nn
+
+from reidbridge.krc.losses import distillation
+from reidbridge.modeling.losses import STATISTIC
+from reidbridge.modeling.paired import (
+    Batch,
+    PairedBaseline,
+    build_model,
+    full_precision,
+    member_state,
+)
+from reidbridge.modeling.weight_files import State
+
+
+class ModelPair(nn.Module):
+    """Takes and returns what a `PairedBaseline` does. There is no memory model at the first site.
+
+    Each distillation term detaches the other model, so one backward pass through the sum of all
+    losses gives each model the gradient of its own objective (Eq. 4 and Eq. 8).
+    """
+
+    memory: PairedBaseline | None
+
+    @configurable
+    def __init__(
+        self,
+        *,
+        working: PairedBaseline,
+        form: str = "mean_logits",
+        temperature: float = 2.0,
+        refresh: bool = True,
+        fuse: bool = True,
+    ) -> None:
+        super().__init__()
+        self.working, self.memory = working, None
+        self.form, self.temperature, self.refresh, self.fuse = form, temperature, refresh, fuse
+        self.register_load_state_dict_pre_hook(ModelPair._make_room_for_memory)
+
+    @classmethod
+    def from_config(cls, cfg: CfgNode) -> dict[str, Any]:
+        return {
+            "working": build_model(cfg),
+            "form": cfg.KRC.DISTILLATION,
+            "temperature": cfg.KRC.TEMPERATURE,
+            "refresh": cfg.KRC.REFRESH,
+            "fuse": cfg.KRC.FEATURE_CONSOLIDATION,
+        }
+
+    @property
+    def members(self) -> list[PairedBaseline]:
+        return [self.working] if self.memory is None else [self.working, self.memory]
+
+    def train(self, mode: bool = True) -> "ModelPair":
+        super().train(mode)
+        if self.memory is not None and not self.refresh:
+            self.memory.eval()
+        return self
+
+    def forward(self, batch: Batch | Tensor) -> Any:
+        if self.memory is None or not (self.training or self.fuse):
+            return self.working(batch)
+        if not self.training:
+            return torch.cat([self.working(batch), self.memory(batch)], 1)  # Eq. 10
+        assert not isinstance(batch, Tensor)
+
+        outputs = self.working.outputs(batch)
+        losses = self.working.losses_of(outputs)
+        remembered = self.memory.outputs(batch if self.refresh else _current_half(batch))
+        classes = batch["first_class" if self.form == "lwf" else "classes"]
+        working, memory = (side.logits[side.current, :classes] for side in (outputs, remembered))
+        with full_precision(self.working.device):
+            losses["loss_anti"] = distillation(working, memory, self.temperature, self.form)
+            if self.refresh:
+                losses["loss_cali"] = distillation(memory, working, self.temperature, self.form)
+                for name, loss in self.memory.losses_of(remembered).items():
+                    if not name.startswith(STATISTIC):
+                        losses[f"{name}_memory"] = loss
+        return losses
+
+    def remember(self) -> None:
+        """Make the memory model a copy of the working model."""
+        self.memory = copy.deepcopy(self.working)
+        if not self.refresh:
+            self.memory.requires_grad_(False)
+        self.train(self.training)
+
+    @torch.no_grad()
+    def consolidate(self, working_share: float) -> None:
+        """Eq. 9: blend the memory model, statistics too, into the working model, and drop it."""
+        if self.memory is not None and working_share < 1:
+            remembered = self.memory.state_dict()
+            for name, value in self.working.state_dict().items():
+                if value.is_floating_point():
+                    value.lerp_(remembered[name], 1 - working_share)
+        self.memory = None
+
+    def load_weights(self, state: State, source: object) -> None:
+        """Start from any re-ID checkpoint, with its memory model if it has one."""
+        self.working.load_weights(state, source)
+        if remembered := member_state(state, "memory"):
+            self.remember()
+            self.members[1].load_weights(remembered, source)
+
+    def _make_room_for_memory(self, state: State, prefix: str, *_: Any) -> None:
+        if self.memory is None and member_state(state, f"{prefix}memory"):
+            self.remember()
+
+
+def _current_half(batch: Batch) -> Batch:
+    start = len(batch["images"]) // 2 if batch["reference"] else 0
+    rows = {key: value[start:] for key, value in batch.items() if isinstance(value, Tensor)}
+    return {**batch, **rows, "reference": False}

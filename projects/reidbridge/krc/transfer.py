@@ -1,0 +1,61 @@
+"""What a stream of sites gained and lost: the matrix, its averages, BWT and FWT.
+
+R[i][j] is the score on site j after site i, or None where that was not scored.
+"""
+
+from collections.abc import Iterable, Sequence
+from statistics import fmean
+from typing import Any
+
+Row = Sequence[float | None]
+
+
+def backward_transfer(matrix: Sequence[Row]) -> float | None:
+    """Eq. 11, averaged over i = 2..T; as printed, it leaves out the last site."""
+    return _mean(_mean(_changes(matrix, i, i + 1)) for i in range(1, len(matrix)))
+
+
+def final_backward_transfer(matrix: Sequence[Row]) -> float | None:
+    """The usual definition: the mean of R[T][j] - R[j][j] over the earlier sites."""
+    return _mean(_changes(matrix, len(matrix) - 1, len(matrix) - 1))
+
+
+def forward_transfer(matrix: Sequence[Row], alone: Row) -> float | None:
+    """Eq. 12, where `alone` holds each site's score when it is trained on by itself."""
+    return _mean(_difference(matrix[i][i], alone[i]) for i in range(1, len(matrix)))
+
+
+def summarise(history: Sequence[dict[str, Any]]) -> dict[str, Any]:
+    """The "lifelong" part of results.json."""
+    summary: dict[str, Any] = {"sites": [record["name"] for record in history]}
+    for metric in ("mAP", "Rank-1"):
+        matrix, unseen = [], []
+        for record in history:
+            scores = {name: found[metric] for name, found in record["scores"].items()}
+            seen = [scores.get(name) for name in record["seen"]]
+            matrix.append(seen + [None] * (len(history) - len(seen)))
+            unseen.append(_mean(scores[name] for name in record["unseen"]))
+        alone = [record["alone"] and record["alone"][metric] for record in history]
+        summary[metric] = {
+            "matrix": matrix,
+            "seen_average": [_mean(row) for row in matrix],
+            "unseen_average": unseen,
+            "BWT": backward_transfer(matrix),
+            "BWT_final": final_backward_transfer(matrix),
+            "FWT": forward_transfer(matrix, alone),
+            "alone": alone,
+        }
+    return summary
+
+
+def _changes(matrix: Sequence[Row], after: int, sites: int) -> list[float | None]:
+    return [_difference(matrix[after][j], matrix[j][j]) for j in range(sites)]
+
+
+def _difference(left: float | None, right: float | None) -> float | None:
+    return None if left is None or right is None else left - right
+
+
+def _mean(values: Iterable[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return fmean(known) if known else None

@@ -1,0 +1,46 @@
+import pytest
+import torch
+
+from references import assert_matches, authors
+from reidbridge import Outputs
+from reidbridge.krc.losses import RehearsalLoss, distillation
+
+
+@pytest.fixture
+def given():
+    return authors("krc")
+
+
+def test_distillation_and_its_gradients_match_the_authors(given):
+    working, memory = (given[f"logits_{side}"].requires_grad_() for side in ("working", "memory"))
+    anti = distillation(working, memory, 2, "mean_logits")
+    cali = distillation(memory, working, 2, "mean_logits")
+    (anti + cali).backward()
+    assert_matches(anti, given["loss_anti"])
+    assert_matches(cali, given["loss_cali"])
+    assert_matches(working.grad, given["grad_logits_working"])
+    assert_matches(memory.grad, given["grad_logits_memory"])
+
+
+def test_the_papers_jensen_shannon_form(given):
+    found = distillation(given["logits_working"], given["logits_memory"], 2, "jensen_shannon")
+    assert_matches(found, 1.153756)
+
+
+def test_lwf_is_the_divergence_from_the_old_model(given):
+    p, q = ((given[f"logits_{side}"] / 2).softmax(1) for side in ("working", "memory"))
+    found = distillation(given["logits_working"], given["logits_memory"], 2, "lwf")
+    assert_matches(found, 4 * (q * (q / p).log()).sum(1).mean())
+
+
+@pytest.mark.parametrize(
+    ("soft", "expected"), [(True, "loss_soft_triplet"), (False, "loss_triplet")]
+)
+def test_rehearsal_matches_the_authors_and_never_classifies_exemplars(given, soft, expected):
+    features, labels = given["features"].repeat(2, 1), given["labels"].repeat(2)
+    logits = torch.cat([torch.full((16, 11), torch.nan), given["logits_working"]])
+    outputs = Outputs(features, features, logits, labels, labels, labels, reference_rows=16)
+    losses = RehearsalLoss(smoothing=0.1, margin=0.3, soft=soft)(outputs)
+    assert_matches(losses["loss_cls"], given["loss_cls"])
+    assert_matches(losses["loss_triplet"], given[expected])
+    assert_matches(losses["loss_exemplar_triplet"], given["loss_triplet"])

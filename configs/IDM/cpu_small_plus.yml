@@ -1,0 +1,7 @@
+_BASE_: [cpu_small.yml, ../parts/plus.yml]
+
+INPUT:
+  PADDING:
+    SIZE: 4
+
+OUTPUT_DIR: logs/IDM/cpu_small_plus

@@ -1,0 +1,13 @@
+# IDM+ for your own crops. Set DATASETS.NAMES, TARGETS and TESTS; see docs/own-data.md.
+_BASE_: [Base-IDM.yml, ../parts/plus.yml]
+
+MODEL:
+  BACKBONE:
+    STEM_POOL: fastreid  # so that the model exports exactly to stock fast-reid
+
+SOLVER:
+  MAX_EPOCH: 30
+  ITERS_PER_EPOCH: 200
+  STEPS: [20]
+
+OUTPUT_DIR: logs/IDM/own_data

@@ -1,0 +1,18 @@
+# One labelled site, then unlabelled ones in turn: IDM+ as the model, KRC as the trainer.
+_BASE_: [../IDM/Base-IDM.yml, ../parts/plus.yml]
+
+TRAINER: KRCTrainer
+
+MODEL:
+  BACKBONE:
+    STEM_POOL: fastreid
+  BN:
+    PER_DOMAIN: False  # one model scores every site, and is never told which
+
+SOLVER:
+  MAX_EPOCH: 30
+  ITERS_PER_EPOCH: 200
+  STEPS: [20]
+
+TEST:
+  EVAL_PERIOD: 0

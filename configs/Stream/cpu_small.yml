@@ -1,0 +1,18 @@
+# The Stream protocol for a CPU. tools/make_subsets.py writes its data.
+_BASE_: [Base-Stream.yml, ../parts/cpu_small.yml]
+
+DATASETS:
+  NAMES: [small/viper]
+  TARGETS: [small/market, small/cuhk03]
+  TESTS: [small/prid]
+
+INPUT:
+  PADDING:
+    SIZE: 4
+
+SOLVER:
+  MAX_EPOCH: 4
+  ITERS_PER_EPOCH: 25
+  STEPS: []
+
+OUTPUT_DIR: logs/Stream/cpu_small

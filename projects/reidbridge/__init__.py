@@ -9,6 +9,7 @@ from reidbridge import compat  # noqa: F401  (fastreid cannot be imported before
 # isort: split
 from reidbridge.clustering import pseudo_labels
 from reidbridge.config import get_cfg, load_config
+from reidbridge.deploy import Embedder
 from reidbridge.engine import SiteTrainer
 from reidbridge.errors import UserError
 from reidbridge.idm import IDM
@@ -34,6 +35,7 @@ __all__ = [
     "META_ARCH_REGISTRY",
     "REID_HEADS_REGISTRY",
     "TRAINER_REGISTRY",
+    "Embedder",
     "HybridHead",
     "KRCTrainer",
     "Labelling",

@@ -1,6 +1,7 @@
 """Faults that the user can mend, and the wording they share."""
 
 import difflib
+import re
 from collections.abc import Iterable, Sequence
 
 
@@ -21,3 +22,10 @@ def some(items: Sequence[object], limit: int = 5) -> str:
     """The first few items, and a count of the rest."""
     shown = ", ".join(str(item) for item in items[:limit])
     return shown if len(items) <= limit else f"{shown} and {len(items) - limit:,} more"
+
+
+def printable(text: str) -> str:
+    """Spell out control characters and undecodable bytes, so that a file's name stays text."""
+    return re.sub(
+        r"[\0-\t\v-\x1f\x7f-\x9f\ud800-\udfff]", lambda match: ascii(match[0])[1:-1], text
+    )

@@ -8,11 +8,13 @@ from importlib.metadata import version
 
 from termcolor import colored
 
-from reidbridge.cli import train
+from reidbridge.cli import check, embed, export, report, search, train
 from reidbridge.engine.interrupts import Interrupted
-from reidbridge.errors import UserError
+from reidbridge.engine.logs import log_to_terminal
+from reidbridge.engine.main import import_modules
+from reidbridge.errors import UserError, printable
 
-_COMMANDS = (train,)
+_COMMANDS = (train, check, embed, search, export, report)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -32,10 +34,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     if unknown and (args.run is not train.run or any(word.startswith("--") for word in unknown)):
         parser.error(f"unrecognized arguments: {' '.join(unknown)}")
     args.more_opts = unknown
+    log_to_terminal()
     try:
+        import_modules(getattr(args, "imports", []))
         args.run(args)
     except (UserError, OSError) as fault:
-        print(colored("error:", "red"), fault, file=sys.stderr)
+        print(colored("error:", "red"), printable(str(fault)), file=sys.stderr)
         return 1
     except Interrupted as stop:
         print(stop, file=sys.stderr)

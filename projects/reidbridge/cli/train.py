@@ -4,6 +4,7 @@ import argparse
 from functools import partial
 from pathlib import Path
 
+from reidbridge.cli.arguments import add_import_argument
 from reidbridge.config import CfgNode, load_config, with_overrides
 from reidbridge.engine import main
 from reidbridge.engine.checkpoint import Checkpoint
@@ -26,17 +27,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--dist-url", default="auto", metavar="URL", help="tcp://HOST:PORT of machine 0")
     add_import_argument(parser)
     add("opts", nargs="*", metavar="KEY VALUE", help="config overrides")
-
-
-def add_import_argument(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--import",
-        dest="imports",
-        action="append",
-        default=[],
-        metavar="MODULE",
-        help="a module or .py file that registers your own parts; may be repeated",
-    )
 
 
 def run(args: argparse.Namespace) -> None:

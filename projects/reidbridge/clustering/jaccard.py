@@ -55,8 +55,8 @@ def weigh(
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)  # torch announces that CSR tensors are new
         pattern = torch.sparse_csr_tensor(
-            *map(torch.from_numpy, (support.indptr, support.indices, support.data)), support.shape
-        ).to(features.device)
+            support.indptr, support.indices, support.data, support.shape, device=features.device
+        )
         cosines = torch.sparse.sampled_addmm(pattern, features, features.T, beta=0).values()
     distances = (2 - 2 * cosines).clamp_min(0).cpu().numpy()
     if scale is not None:

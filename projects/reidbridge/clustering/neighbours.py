@@ -1,7 +1,7 @@
 """Nearest neighbours among unit-length rows: exact in torch, approximate in faiss."""
 
 import itertools
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import faiss
 import numpy as np
@@ -105,7 +105,7 @@ def approximate_neighbours(
     """Search a fixed number of inverted-file cells a row, so that time grows about linearly."""
     count, device = len(features), features.device
     points = features.cpu().numpy()
-    index = faiss.index_factory(
+    index: Any = faiss.index_factory(
         points.shape[1], f"IVF{max(1, count // _ROWS_PER_CELL)},Flat", faiss.METRIC_INNER_PRODUCT
     )
     index.cp.min_points_per_centroid, index.cp.max_points_per_centroid = 1, 32

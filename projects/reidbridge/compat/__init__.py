@@ -4,7 +4,6 @@ import collections.abc
 import importlib
 import sys
 import types
-import warnings
 from pathlib import Path
 
 
@@ -15,9 +14,7 @@ def _import_fastreid() -> None:
     sys.modules[six.__name__] = six
     vars(collections)["Mapping"] = collections.abc.Mapping
     try:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Cython rank evaluation")
-            importlib.import_module("fastreid.engine")
+        importlib.import_module("fastreid.engine")
     finally:
         del sys.modules[six.__name__], vars(collections)["Mapping"]
 

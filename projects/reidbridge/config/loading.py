@@ -124,7 +124,7 @@ def _literal(value: Any) -> Any:
     return {"true": True, "false": False}.get(value.lower(), value)
 
 
-def _convert(key: str, given: Any, kind: type) -> Any:
+def _convert(key: str, given: Any, kind: Any) -> Any:
     value = _literal(given)
     if kind is str and isinstance(given, str | Path):
         return value if isinstance(value, str) else str(given)

@@ -25,6 +25,10 @@ class MissingSplit(UserError):
     """The data is there, but not the split that was asked for."""
 
 
+class NoIdentities(UserError):
+    """The images cannot be used as labelled data, but could be as unlabelled data."""
+
+
 def numbered(names: Iterable[Hashable]) -> np.ndarray:
     """Number names from 0 in their order of appearance; None becomes -1."""
     numbers: dict[Hashable, int] = {}

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from reidbridge.data.crops import Crop, MissingSplit, Split
+from reidbridge.data.crops import Crop, MissingSplit, NoIdentities, Split
 from reidbridge.data.images import SUFFIXES, find_images, is_clutter
 from reidbridge.errors import UserError, some
 
@@ -97,7 +97,7 @@ def _unwrap(root: Path) -> Path:
 def _market_names(paths: Sequence[Path]) -> list[MarketName]:
     names = [parse_market_name(path.name) for path in paths]
     if strays := [path for path, name in zip(paths, names, strict=True) if name is None]:
-        raise UserError(
+        raise (UserError if any(names) else NoIdentities)(
             f"No identity can be read from the name of {some(strays, 3)}.\n"
             "Name every image like 0002_c1_0451.jpg (identity 2, camera 1), keep one folder per "
             "person, or list the images in a CSV manifest. Crops without identities go in a plain "
@@ -134,7 +134,7 @@ def _has_person_folders(folder: Path, paths: list[Path]) -> bool:
     if "" in names:
         if len(names) > 1 and not any(names[""]):
             loose = [path for path in paths if path.parent == folder]
-            raise UserError(
+            raise NoIdentities(
                 f"{some(loose, 3)}: outside the people's folders, so the identity is unknown.\n"
                 "Move each image into its person's folder, or out of the data."
             )
@@ -144,7 +144,7 @@ def _has_person_folders(folder: Path, paths: list[Path]) -> bool:
         return True
     if len(parsed) == 1 or all(len({name.camera for name in group}) <= 1 for group in parsed):
         return False
-    raise UserError(
+    raise NoIdentities(
         f"In {folder} the subfolders and the Market-style file names give different identities.\n"
         "Move the images into one folder to use the names, or list them in a CSV manifest."
     )

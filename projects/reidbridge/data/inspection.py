@@ -11,7 +11,7 @@ import torch
 from tqdm import tqdm
 
 from reidbridge.data.catalog import Entry
-from reidbridge.data.crops import Crop, MissingSplit, Split, digest_of
+from reidbridge.data.crops import Crop, MissingSplit, NoIdentities, Split, digest_of
 from reidbridge.data.images import DamagedImage, decode, read_file
 from reidbridge.errors import UserError, some
 
@@ -70,7 +70,7 @@ def _test_crops_for_training(entry: Entry) -> list[Crop]:
 def check_training(name: str, crops: Sequence[Crop], labelled: bool) -> None:
     identities = len({crop.identity for crop in crops} - {None})
     if labelled and identities < 2:
-        raise UserError(
+        raise NoIdentities(
             f"{name} has {identities} training identities, and learning needs at least 2.\n"
             "Identities 0 and -1 in Market-style names mean nobody. Name unlabelled data in "
             "DATASETS.TARGETS."

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import charset_normalizer
 
-from reidbridge.data.crops import SPLITS, Crop, MissingSplit, Split
-from reidbridge.errors import UserError, some, suggest
+from reidbridge.data.crops import SPLITS, Crop, MissingSplit, NoIdentities, Split
+from reidbridge.errors import UserError, some
 
 MAX_MANIFEST_BYTES = 2**30
 COLUMNS = ("path", "identity", "camera", "split")
@@ -64,15 +64,15 @@ class Manifest:
                 nameless,
                 "no identity. Fill in the identity column, or name unlabelled data in "
                 "DATASETS.TARGETS.",
+                NoIdentities if len(nameless) == len(rows) else UserError,
             )
         return [row.crop for row in rows]
 
-    def has_identities(self, split: Split) -> bool:
-        return any(row.crop.identity for row in self.rows if row.split in (split, ""))
-
-    def _refusal(self, rows: list[_Row], cause: str) -> UserError:
+    def _refusal(
+        self, rows: list[_Row], cause: str, kind: type[UserError] = UserError
+    ) -> UserError:
         lines = some([row.line for row in rows], limit=10)
-        return UserError(f"{self.path}, line{'s' * (len(rows) > 1)} {lines}: {cause}")
+        return kind(f"{self.path}, line{'s' * (len(rows) > 1)} {lines}: {cause}")
 
     def _parse(self, text: str) -> Iterator[_Row]:
         lines = io.StringIO(text, newline=None)
@@ -119,7 +119,7 @@ class Manifest:
             if name not in header and "".join(filter(str.isalnum, cell)) in _LOOKALIKES[name]:
                 raise UserError(
                     f"{self.path}, line {line}: there is a column {cell!r} but none called "
-                    f"{name!r}. {suggest(name, [name])} Rename it, or add an empty {name!r} column."
+                    f"{name!r}. Rename it, or to ignore it add an empty {name!r} column."
                 )
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 from fastreid.config import CfgNode
-from fastreid.data.transforms import ToTensor, build_transforms
+from fastreid.data.transforms import AugMix, ToTensor, build_transforms
 from PIL import Image
 from torchvision import transforms
 
@@ -47,7 +47,7 @@ class PerImageAugmentation:
             reduced.INPUT[key].ENABLED = False
         self.steps: list[Any] = build_transforms(reduced, is_train=True).transforms
         if cfg.INPUT.AFFINE.ENABLED:  # fast-reid's own call uses arguments that torchvision dropped
-            place = [isinstance(step, ToTensor) for step in self.steps].index(True)
+            place = [isinstance(step, AugMix | ToTensor) for step in self.steps].index(True)
             self.steps.insert(place, transforms.RandomAffine(10, scale=(0.9, 1.1), shear=0.1))
 
     def __call__(self, image: Image.Image, seed: int) -> np.ndarray:

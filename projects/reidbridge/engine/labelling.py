@@ -36,9 +36,10 @@ def cluster(site: Site, embeddings: Tensor, epoch: int) -> np.ndarray:
     if (labels < 0).all():
         options = site.cfg.CLUSTER
         raise UserError(
-            f"Clustering found no clusters among the {len(labels):,} images of {site.name} in epoch "
-            f"{epoch + 1}.\nRaise CLUSTER.EPS (now {options.EPS}) or lower CLUSTER.MIN_SAMPLES (now "
-            f"{options.MIN_SAMPLES}), and pass --resume: any earlier checkpoint is intact."
+            f"No clusters were found among the {len(labels):,} images of {site.name} in epoch "
+            f"{epoch + 1}.\nRaise DBSCAN's eps (CLUSTER.EPS, now {options.EPS}) or lower "
+            f"CLUSTER.MIN_SAMPLES (now {options.MIN_SAMPLES}), and pass --resume: any earlier "
+            "checkpoint is intact."
         )
     return _largest_renumbered(labels, site.capacity)
 

@@ -10,6 +10,8 @@ from fastreid.utils import comm
 from termcolor import colored
 from tqdm import tqdm
 
+from reidbridge.errors import printable
+
 _LOGGER = logging.getLogger("reidbridge")
 _FORMAT = logging.Formatter("[%(asctime)s] %(message)s", "%m/%d %H:%M:%S")
 
@@ -25,7 +27,7 @@ class _Terminal(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         if len(_LOGGER.handlers) == 1:
             self.unfiled.append(record)
-        line = self.format(record)
+        line = printable(self.format(record))
         tqdm.write(colored(line, "yellow") if record.levelno >= logging.WARNING else line)
         sys.stdout.flush()
 

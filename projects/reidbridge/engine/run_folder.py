@@ -57,7 +57,7 @@ class RunFolder:
             held.enter_context(filelock.FileLock(self.path / ".lock", _LOCK_WAIT_SECONDS))
         except filelock.Timeout as error:
             raise UserError(
-                f"Another process is training in {self.path}. Stop it, or choose another OUTPUT_DIR."
+                f"Another process is training in {self.path}. Stop it, or change OUTPUT_DIR."
             ) from error
         except OSError as error:
             raise UserError(

@@ -23,7 +23,7 @@ class TrainingStep:
 
     def __init__(
         self, cfg: CfgNode, model: nn.Module, rate_factors: Mapping[PairedBaseline, float]
-    ):
+    ) -> None:
         self.model, self.members, self.options = model, list(rate_factors), cfg.SOLVER
         self.frozen_layers = cfg.MODEL.FREEZE_LAYERS if cfg.SOLVER.FREEZE_ITERS else []
         self.device = self.members[0].device

@@ -18,7 +18,7 @@ class _MixtureLoss(LossHead):
     weight_key: str
 
     @configurable
-    def __init__(self, *, weight: float = 1.0, smoothing: float = 0.0):
+    def __init__(self, *, weight: float = 1.0, smoothing: float = 0.0) -> None:
         super().__init__()
         self.weight, self.smoothing = weight, smoothing
 

@@ -44,10 +44,10 @@ def soft_triplet_loss(features: Tensor, labels: Tensor, margin: float) -> Tensor
 
 @REID_HEADS_REGISTRY.register()
 class RehearsalLoss(LossHead):
-    """Eq. 2 and 3, or 6 and 7: new images are classified, and exemplars only keep their distances."""
+    """Eq. 2 and 3, or 6 and 7: new images are classified; exemplars only keep their distances."""
 
     @configurable
-    def __init__(self, *, smoothing: float, margin: float, soft: bool = True):
+    def __init__(self, *, smoothing: float, margin: float, soft: bool = True) -> None:
         super().__init__()
         self.smoothing, self.margin, self.soft = smoothing, margin, soft
 

@@ -121,7 +121,8 @@ def previous_run(cfg: CfgNode) -> Checkpoint:
         )
     if cfg.KRC.REFERENCE == "exemplars" and not saved.progress.exemplars:
         raise UserError(
-            f"KRC.FROM_RUN: {folder.path} kept no exemplars. Set KRC.REFERENCE {saved.cfg.KRC.REFERENCE}."
+            f"KRC.FROM_RUN: {folder.path} kept no exemplars. "
+            f"Set KRC.REFERENCE {saved.cfg.KRC.REFERENCE}."
         )
     saved.progress.records = 0
     return saved

@@ -69,7 +69,7 @@ def stages_of(backbone: nn.Module, size: Sequence[int]) -> list[list[nn.Module]]
 def _residual_stage(backbone: nn.Module, number: int) -> list[nn.Module]:
     after = getattr(backbone, f"NL_{number}_idx", [])
     non_local = dict(zip(after, getattr(backbone, f"NL_{number}", []), strict=False))
-    modules = []
+    modules: list[nn.Module] = []
     for index, block in enumerate(backbone.get_submodule(f"layer{number}").children()):
         modules += [block, non_local[index]] if index in non_local else [block]
     return modules

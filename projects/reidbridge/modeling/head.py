@@ -32,6 +32,7 @@ class HybridHead(EmbeddingHead):
     @configurable
     def __init__(self, **options: Any) -> None:
         super().__init__(**options)
+        self.channels = options["feat_dim"]
         self.register_load_state_dict_pre_hook(adopt_saved_shapes)
 
     def embed(self, maps: Tensor) -> tuple[Tensor, Tensor]:

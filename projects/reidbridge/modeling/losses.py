@@ -86,7 +86,7 @@ class CrossEntropyLoss(LossHead):
     """
 
     @configurable
-    def __init__(self, *, smoothing: float, weight: float = 1.0, bridge_share: float = 0.0):
+    def __init__(self, *, smoothing: float, weight: float = 1.0, bridge_share: float = 0.0) -> None:
         super().__init__()
         self.smoothing, self.weight, self.bridge_share = smoothing, weight, bridge_share
 
@@ -113,7 +113,7 @@ class TripletLoss(LossHead):
     @configurable
     def __init__(
         self, *, margin: float, weight: float = 1.0, normalise: bool = False, hard: bool = True
-    ):
+    ) -> None:
         super().__init__()
         self.weight, self.options = weight, (margin, normalise, hard)
 
@@ -137,7 +137,7 @@ class _PairwiseLoss(LossHead):
     function: Any
 
     @configurable
-    def __init__(self, *, margin: float, gamma: float, weight: float = 1.0):
+    def __init__(self, *, margin: float, gamma: float, weight: float = 1.0) -> None:
         super().__init__()
         self.weight, self.options = weight, (margin, gamma)
 

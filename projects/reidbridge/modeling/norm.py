@@ -64,7 +64,9 @@ class DomainNorm(nn.Module):
     running_mean: Tensor  # [domains, C], like the variance, the weight and the bias
     running_var: Tensor
 
-    def __init__(self, source: nn.BatchNorm1d | nn.BatchNorm2d, domains: int, group_size: int):
+    def __init__(
+        self, source: nn.BatchNorm1d | nn.BatchNorm2d, domains: int, group_size: int
+    ) -> None:
         super().__init__()
         self.domains, self.group_size = domains, group_size
         self.eps, self.momentum = source.eps, source.momentum or 0.1

@@ -26,7 +26,7 @@ class CameraProxyLoss(LossHead):
     cameras: Tensor  # [P]
 
     @configurable
-    def __init__(self, *, temperature: float, momentum: float, weight: float = 1.0):
+    def __init__(self, *, temperature: float, momentum: float, weight: float = 1.0) -> None:
         super().__init__()
         self.temperature, self.momentum, self.weight = temperature, momentum, weight
         self.register_buffer("proxies", torch.zeros(0, 0))

@@ -29,7 +29,7 @@ class XBMLoss(LossHead):
     @configurable
     def __init__(
         self, *, margin: float, ratio: float = 1.0, stale: str = "keep", weight: float = 1.0
-    ):
+    ) -> None:
         super().__init__()
         self.margin, self.ratio, self.stale, self.weight = margin, ratio, stale, weight
         self.register_buffer("features", torch.zeros(0, 0))

@@ -1,0 +1,23 @@
+"""Write the embeddings of images to a .npz file."""
+
+import argparse
+from pathlib import Path
+
+from reidbridge.cli.arguments import add_embedder_arguments, embedder_from, require_suffix
+from reidbridge.deploy.embeddings import Embeddings
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_embedder_arguments(parser)
+    parser.add_argument(
+        "images", nargs="+", type=Path, metavar="IMAGES", help="files, folders or manifests"
+    )
+    parser.add_argument("-o", "--output", type=Path, required=True, metavar="F.npz")
+
+
+def run(args: argparse.Namespace) -> None:
+    require_suffix(args.output, ".npz")
+    embeddings = Embeddings.of_images(embedder_from(args), args.images)
+    embeddings.save(args.output)
+    count, width = embeddings.rows.shape
+    print(f"Wrote {count:,} embeddings of {width} numbers to {args.output}.")

@@ -1,0 +1,54 @@
+"""Write a model for ONNX runtimes or for stock fast-reid."""
+
+import argparse
+import shlex
+from pathlib import Path
+
+from reidbridge.cli.arguments import add_checkpoint_argument, require_suffix
+from reidbridge.deploy.export import export_fastreid, export_onnx
+from reidbridge.deploy.network import Network
+from reidbridge.errors import UserError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_checkpoint_argument(parser)
+    parser.add_argument(
+        "-o",
+        "--output",
+        type=Path,
+        required=True,
+        metavar="FILE",
+        help="F.onnx; for fastreid F.pth, with F.yaml written beside it",
+    )
+    parser.add_argument("--for", dest="target", choices=("onnx", "fastreid"), default="onnx")
+
+
+def run(args: argparse.Namespace) -> None:
+    require_suffix(args.output, ".onnx" if args.target == "onnx" else ".pth")
+    network = Network(args.checkpoint)
+    if args.output.exists() and args.output.samefile(network.path):
+        raise UserError(f"{args.output} is the checkpoint itself. Choose another output.")
+    (_onnx if args.target == "onnx" else _fastreid)(network, args.output)
+
+
+def _onnx(network: Network, output: Path) -> None:
+    difference = export_onnx(network, output)
+    height, width = network.resize.output_size
+    print(f"Wrote {output}. In onnxruntime it differs from Embedder by at most {difference:.1e}.")
+    print(
+        f"images: [batch, 3, {height}, {width}] float32, RGB, 0-255, resized with Pillow's bicubic"
+    )
+    print(f"embeddings: [batch, {network.width}] float32, unit length")
+
+
+def _fastreid(network: Network, output: Path) -> None:
+    config = output.with_suffix(".yaml")
+    losses = export_fastreid(network, output, config)
+    print(f"Wrote {output} and {config}.")
+    if not losses:
+        print("Stock fast-reid gives the same embeddings, before they are scaled to unit length.")
+        return
+    print(f"Its embeddings and scores differ from the checkpoint's: {'; and '.join(losses)}.")
+    print("docs/deployment.md gives measured differences, and ONNX is exact. To score this export:")
+    quoted = shlex.quote(str(config))
+    print(f"  reidbridge train --eval-only --config-file {quoted} DATASETS.TESTS DATA")

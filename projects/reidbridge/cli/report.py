@@ -1,0 +1,15 @@
+"""Write RUN_DIR/report.html, for a finished run or one in progress."""
+
+import argparse
+from pathlib import Path
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("run_dir", type=Path, metavar="RUN_DIR")
+    parser.add_argument("--no-photos", action="store_true", help="leave out all pictures of people")
+
+
+def run(args: argparse.Namespace) -> None:
+    from reidbridge.report import write_report  # here, so that training does not load matplotlib
+
+    print(f"Wrote {write_report(args.run_dir, photos=not args.no_photos)}.")

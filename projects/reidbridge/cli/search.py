@@ -1,0 +1,47 @@
+"""Find each query's best matches in a gallery."""
+
+import argparse
+from pathlib import Path
+
+from reidbridge.cli.arguments import add_embedder_arguments, embedder_from, positive, require_suffix
+from reidbridge.deploy.embeddings import Embeddings
+from reidbridge.deploy.search import as_table, search, write_csv, write_picture
+from reidbridge.engine.launch import choose_device
+
+_WRITERS = {".csv": write_csv, ".png": write_picture, ".jpg": write_picture}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_embedder_arguments(parser)
+    for side in ("--gallery", "--query"):
+        parser.add_argument(
+            side, type=Path, required=True, help="an image, folder, manifest or .npz"
+        )
+    parser.add_argument("--top", type=positive, default=10, metavar="K", help="matches per query")
+    parser.add_argument(
+        "-o",
+        "--output",
+        type=Path,
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="a .csv, or a .png or .jpg picture, instead of the table; may be repeated",
+    )
+
+
+def run(args: argparse.Namespace) -> None:
+    for output in args.output:
+        require_suffix(output, *_WRITERS)
+    embedder = embedder_from(args)
+    query, gallery = (
+        Embeddings.load(source, embedder)
+        if source.suffix.lower() == ".npz"
+        else Embeddings.of_images(embedder, [source])
+        for source in (args.query, args.gallery)
+    )
+    results = search(query, gallery, args.top, choose_device(args.device))
+    for output in args.output:
+        _WRITERS[output.suffix.lower()](results, output)
+        print(f"Wrote {output}.")
+    if not args.output:
+        print(as_table(results))

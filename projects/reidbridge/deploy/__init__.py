@@ -1,0 +1,5 @@
+"""From a checkpoint to embeddings, searches and other runtimes."""
+
+from reidbridge.deploy.embedder import Embedder
+
+__all__ = ["Embedder"]

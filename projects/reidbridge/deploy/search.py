@@ -1,0 +1,104 @@
+"""Each query's nearest gallery images, and the forms in which they are shown."""
+
+import csv
+import io
+import logging
+from pathlib import Path
+from typing import NamedTuple
+
+import faiss
+import torch
+from PIL import Image, ImageDraw
+from tabulate import tabulate
+
+from reidbridge.clustering.neighbours import on_gpu_if_possible
+from reidbridge.data.images import DamagedImage, load_image
+from reidbridge.deploy.embeddings import Embeddings
+from reidbridge.errors import printable
+from reidbridge.files import atomic_write, write_bytes
+
+logger = logging.getLogger(__name__)
+
+PICTURED_QUERIES, PICTURED_MATCHES = 50, 20
+_TILE, _CAPTION, _GAP = (64, 128), 16, 6
+
+
+class Match(NamedTuple):
+    query: str
+    rank: int
+    gallery: str
+    cosine: float
+
+
+def search(
+    query: Embeddings, gallery: Embeddings, top: int, device: torch.device
+) -> list[list[Match]]:
+    """An exact search; one list for each query."""
+    index = on_gpu_if_possible(faiss.IndexFlatIP(gallery.rows.shape[1]), device)
+    index.add(gallery.rows)
+    cosines, numbers = index.search(query.rows, min(top, len(gallery.paths)))
+    return [
+        [
+            Match(path, at + 1, gallery.paths[number], float(row[at]))
+            for at, number in enumerate(found)
+        ]
+        for path, row, found in zip(query.paths, cosines, numbers, strict=True)
+    ]
+
+
+def as_table(results: list[list[Match]]) -> str:
+    rows = [match for matches in results for match in matches]
+    return tabulate(
+        [(printable(m.query), m.rank, printable(m.gallery), m.cosine) for m in rows],
+        Match._fields,
+        floatfmt=".4f",
+        disable_numparse=[0, 2],
+    )
+
+
+def write_csv(results: list[list[Match]], path: Path) -> None:
+    text = io.StringIO()
+    writer = csv.writer(text)
+    writer.writerow(Match._fields)
+    for matches in results:
+        writer.writerows(
+            (_inert(m.query), m.rank, _inert(m.gallery), f"{m.cosine:.6f}") for m in matches
+        )
+    write_bytes(path, text.getvalue().encode(errors="backslashreplace"))
+
+
+def _inert(cell: str) -> str:
+    """Keep a spreadsheet from reading a name as a formula."""
+    return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell
+
+
+def write_picture(results: list[list[Match]], path: Path) -> None:
+    """A row for each query: itself, and then its matches above their cosines."""
+    if len(results) > PICTURED_QUERIES or len(results[0]) > PICTURED_MATCHES:
+        logger.warning(
+            "The picture shows at most %d queries and %d matches.",
+            PICTURED_QUERIES,
+            PICTURED_MATCHES,
+        )
+    rows = [matches[:PICTURED_MATCHES] for matches in results[:PICTURED_QUERIES]]
+    across, down = _TILE[0] + _GAP, _TILE[1] + _CAPTION + _GAP
+    sheet = Image.new(
+        "RGB", ((len(rows[0]) + 1) * across + 3 * _GAP, len(rows) * down + _GAP), "white"
+    )
+    pen = ImageDraw.Draw(sheet)
+    for row, matches in enumerate(rows):
+        tiles = [(matches[0].query, "query"), *((m.gallery, f"{m.cosine:.3f}") for m in matches)]
+        for column, (file, caption) in enumerate(tiles):
+            x, y = _GAP + column * across + 2 * _GAP * (column > 0), _GAP + row * down
+            sheet.paste(_tile(file), (x, y))
+            pen.text((x + _TILE[0] / 2, y + _TILE[1] + _CAPTION / 2), caption, "black", anchor="mm")
+    with atomic_write(path) as output:
+        sheet.save(output, Image.registered_extensions()[path.suffix.lower()])
+
+
+def _tile(file: str) -> Image.Image:
+    try:
+        return load_image(file).resize(_TILE)
+    except DamagedImage as fault:  # saved embeddings may outlive their images
+        logger.warning("Shown as grey: %s", fault)
+        return Image.new("RGB", _TILE, "lightgrey")

@@ -1,0 +1,40 @@
+"""Filling the report's template."""
+
+from pathlib import Path
+
+import jinja2
+
+from reidbridge.files import write_bytes
+from reidbridge.report import charts
+from reidbridge.report.diagnosis import diagnose, mixer_sign
+from reidbridge.report.run import Run
+
+
+def write_report(run_dir: Path, photos: bool = True) -> Path:
+    run = Run(run_dir)
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("reidbridge.report", ""),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    page = environment.get_template("report.html").render(
+        name=run.folder.path.resolve().name,
+        cfg=run.cfg,
+        finished=run.folder.final.exists() or not run.folder.metrics.exists(),
+        steps=max((record["iteration"] for record in run.records), default=0),
+        scores=run.results.get("datasets", {}),
+        lifelong=run.results.get("lifelong"),
+        diagnoses=diagnose(run.having("clusters")),
+        mixer=mixer_sign(run.having("mixer_mean")),
+        adaptation_charts=charts.adaptation_charts(run),
+        score_charts=charts.score_charts(run),
+        lifelong_charts=charts.lifelong_charts(run),
+        loss_charts=charts.loss_charts(run),
+        retrievals=run.retrievals if photos else {},
+        clusters=run.clusters if photos else {},
+    )
+    path = run.folder.path / "report.html"
+    write_bytes(path, page.encode(errors="backslashreplace"))
+    return path

@@ -1,0 +1,97 @@
+import shutil
+import sys
+
+import pytest
+
+import stand_ins
+from reidbridge import DATASET_REGISTRY, UserError
+from reidbridge.data.catalog import Entry
+from reidbridge.data.crops import SPLITS
+from reidbridge.data.images import load_image
+from support import IDM, ROOT, completes, refusal, snapshot, start
+
+
+def sizes(name):
+    """(images, identities) of each split."""
+    splits = [Entry(name).read(split) for split in SPLITS]
+    return [(len(crops), len({crop.identity for crop in crops} - {None})) for crops in splits]
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("Market1501", [(48, 8), (8, 4), (17, 4)]),  # the distractor stays and the junk goes
+        *(
+            (name, [(48, 8), (8, 4), (16, 4)])
+            for name in ("DukeMTMC", "PersonX", "CUHK03", "MSMT17", "CUHKSYSU")
+        ),
+        ("VIPeR", [(12, 6), (6, 6), (6, 6)]),
+        ("PRID2011", [(8, 4), (4, 4), (8, 8)]),
+        ("CUHK01", [(24, 6), (12, 6), (12, 6)]),
+        ("CUHK02", [(60, 10), (6, 2), (6, 2)]),
+    ],
+)
+def test_each_protocol(name, expected):
+    assert sizes(name) == expected
+    dataset = DATASET_REGISTRY.get(name)(root=Entry(name).root)
+    assert [len(getattr(dataset, split)) for split in SPLITS] == [count for count, _ in expected]
+
+
+@pytest.mark.parametrize("name", ["VIPeR", "PRID2011", "CUHK01", "CUHK02"])
+def test_random_splits_share_nobody_and_cross_cameras(name):
+    train, query, gallery = (Entry(name).read(split) for split in SPLITS)
+    assert not {crop.identity for crop in train} & {crop.identity for crop in query + gallery}
+    assert not {crop.camera for crop in query} & {crop.camera for crop in gallery}
+
+
+def test_unreal_person_trains_only():
+    assert len(Entry("UnrealPerson").read("train")) == 72
+    with pytest.raises(UserError, match="training images only"):
+        Entry("UnrealPerson").read("query")
+
+
+def test_msmt17_v2_is_read_and_named(tmp_path, monkeypatch, caplog):
+    monkeypatch.setenv("FASTREID_DATASETS", str(tmp_path))
+    stand_ins.msmt17(tmp_path / "MSMT17_V2", "mask_train_v2", "mask_test_v2")
+    with caplog.at_level("INFO", "reidbridge"):
+        crops = Entry("MSMT17").read("train")
+    assert {crop.camera for crop in crops} == {"10", "11"}
+    assert all(load_image(crop.path) for crop in crops)
+    assert "from MSMT17_V2" in caplog.text
+
+
+def test_the_cuhk03_release_is_unpacked_outside_the_data(tmp_path, monkeypatch):
+    monkeypatch.setenv("FASTREID_DATASETS", str(tmp_path))
+    stand_ins.cuhk03_release(tmp_path / "cuhk03")
+    before = snapshot(tmp_path)
+    assert sizes("CUHK03") == [(48, 8), (8, 4), (16, 4)]
+    assert {load_image(crop.path).size for crop in Entry("CUHK03").read("gallery")} == {(48, 96)}
+    assert snapshot(tmp_path) == before
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("MSMT17", "list_val.txt"),
+        ("DukeMTMC", "bounding_box_train"),
+        ("CUHK03", "cuhk-03.mat"),
+        ("GRID", "underground"),
+    ],
+)
+def test_a_missing_benchmark_shows_the_tree_and_where_it_looked(
+    tmp_path, monkeypatch, name, expected
+):
+    monkeypatch.setenv("FASTREID_DATASETS", str(tmp_path))
+    (tmp_path / "MSMT17_V1/train").mkdir(parents=True)
+    message = refusal(IDM, tmp_path / "run", {"DATASETS.NAMES": name})
+    assert all(part in message for part in (expected, str(tmp_path), "FASTREID_DATASETS"))
+
+
+def test_the_subsets_tool(datasets, tmp_path, monkeypatch):
+    root = shutil.copytree(datasets, tmp_path / "data", ignore=shutil.ignore_patterns("small"))
+    monkeypatch.setenv("FASTREID_DATASETS", str(root))
+    completes(start(["--fold", "1"], program=[sys.executable, ROOT / "tools/make_subsets.py"]))
+    assert {crop.identity for crop in Entry("small/market").read("train")} == {"2", "7"}
+    assert {crop.identity for crop in Entry("small/cuhk03").read("train")} == {"2", "5", "8"}
+    assert sizes("small/viper") == [(12, 6), (6, 6), (6, 6)]
+    assert sizes("small/prid") == [(8, 4), (4, 4), (8, 8)]

@@ -1,0 +1,129 @@
+"""Running the real command at a tiny size, and reading what it leaves."""
+
+import contextlib
+import io
+import json
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import torch
+
+from reidbridge.cli import main
+
+ROOT = Path(__file__).parents[1]
+IDM, KRC, STREAM = (f"configs/{name}/cpu_small.yml" for name in ("IDM", "KRC", "Stream"))
+TINY = {
+    "MODEL.DEVICE": "cpu",
+    "MODEL.BACKBONE.NAME": "tiny_resnet",
+    "MODEL.BACKBONE.PRETRAIN": False,
+    "MODEL.BN.GROUP_SIZE": 4,
+    "INPUT.SIZE_TRAIN": [24, 12],
+    "INPUT.SIZE_TEST": [24, 12],
+    "INPUT.PADDING.SIZE": 1,
+    "DATALOADER.NUM_WORKERS": 0,
+    "SOLVER.AMP.ENABLED": False,
+    "SOLVER.IMS_PER_BATCH": 32,
+    "SOLVER.MAX_EPOCH": 2,
+    "SOLVER.ITERS_PER_EPOCH": 2,
+    "CLUSTER.K1": 6,
+    "CLUSTER.K2": 3,
+    "CLUSTER.MIN_SAMPLES": 2,
+    "TEST.SAMPLES": 2,
+}
+
+
+def arguments(config, out, settings=None, *flags):
+    pairs = (TINY | {"OUTPUT_DIR": out} | (settings or {})).items()
+    words = ["train", "--config-file", config, "--import", ROOT / "tests/plugin.py", *flags]
+    return [str(word) for word in (*words, *(word for pair in pairs for word in pair))]
+
+
+def invoke(*words):
+    output = io.StringIO()
+    with contextlib.redirect_stdout(output), contextlib.redirect_stderr(output):
+        code = main([str(word) for word in words])
+    return code, output.getvalue()
+
+
+def succeeds(*words):
+    code, output = invoke(*words)
+    assert code == 0, output
+    return output
+
+
+def refuses(*words):
+    """The message, which must be short and come before any training."""
+    code, output = invoke(*words)
+    assert code == 1, output
+    assert "Site 1:" not in output
+    message = output.partition("error: ")[2]
+    assert 0 < len(message.splitlines()) <= 8
+    return message
+
+
+def train(config, out, settings=None, *flags):
+    succeeds(*arguments(config, out, settings, *flags))
+    return Path(out)
+
+
+def refusal(config, out, settings=None, *flags):
+    return refuses(*arguments(config, out, settings, *flags))
+
+
+def start(words, fault=None, program=(sys.executable, "-m", "reidbridge"), **options):
+    """The command in a process group of its own."""
+    environment = os.environ | {"OMP_NUM_THREADS": "1", "FAULT": fault or ""}
+    extra = ["--import", str(ROOT / "tests/faults.py")] if fault else []
+    return subprocess.Popen(
+        [*program, *words, *extra],
+        env=environment,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        start_new_session=True,
+        **options,
+    )
+
+
+def finish(process):
+    """The exit code and output. The pipe closes only when no process of the run is left."""
+    try:
+        output = process.communicate(timeout=400)[0]
+    except subprocess.TimeoutExpired:
+        os.killpg(process.pid, signal.SIGKILL)
+        raise
+    return process.returncode, output
+
+
+def completes(process):
+    code, output = finish(process)
+    assert code == 0, output
+    return output
+
+
+def results(run):
+    return json.loads((run / "results.json").read_text())
+
+
+def records(run, key):
+    lines = map(json.loads, (run / "metrics.json").read_text().splitlines())
+    return [line for line in lines if key in line]
+
+
+def saved(run, name="model_final.pth"):
+    return torch.load(run / name, weights_only=True)
+
+
+def last_periodic(run):
+    return saved(run, max(file.name for file in run.glob("model_0*.pth")))
+
+
+def assert_same_weights(left, right):
+    torch.testing.assert_close(saved(left)["model"], saved(right)["model"], rtol=0, atol=0)
+
+
+def snapshot(folder):
+    return {file: file.read_bytes() for file in folder.rglob("*") if file.is_file()}

@@ -8,7 +8,7 @@ from reidbridge import compat  # noqa: F401  (fastreid cannot be imported before
 
 # isort: split
 from reidbridge.clustering import pseudo_labels
-from reidbridge.config import get_cfg, load_config
+from reidbridge.config import load_config
 from reidbridge.deploy import Embedder
 from reidbridge.engine import SiteTrainer
 from reidbridge.errors import UserError
@@ -44,7 +44,6 @@ __all__ = [
     "PairedBaseline",
     "SiteTrainer",
     "UserError",
-    "get_cfg",
     "load_config",
     "pseudo_labels",
 ]

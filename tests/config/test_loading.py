@@ -3,8 +3,8 @@ import re
 import fastreid.config
 import pytest
 
-from reidbridge import UserError, get_cfg, load_config
-from reidbridge.config import parse_config
+from reidbridge import UserError, load_config
+from reidbridge.config import get_cfg, parse_config
 from reidbridge.config.loading import _leaves
 from support import IDM, ROOT, arguments, refusal, succeeds
 

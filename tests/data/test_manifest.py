@@ -1,6 +1,7 @@
 import csv
 import io
 import tempfile
+import unicodedata
 from pathlib import Path
 
 import pytest
@@ -68,6 +69,10 @@ def read(tmp_path):
 @pytest.mark.parametrize("form", FORMS)
 def test_every_form_is_the_clean_data_set(read, form, encoding):
     assert read(FORMS[form], encoding) == EXPECTED
+
+
+def test_accents_as_macos_writes_them(read):
+    assert read(unicodedata.normalize("NFD", CLEAN)) == EXPECTED
 
 
 @pytest.mark.parametrize(

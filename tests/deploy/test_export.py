@@ -8,7 +8,7 @@ from PIL import Image
 
 import reidbridge
 from reidbridge.deploy import export
-from support import completes, refuses, results, start, succeeds, train
+from support import IDM, completes, refuses, results, start, succeeds, train
 
 # What a tracker does with an export. The first lines are what fastreid 1.4.0 needs to import today.
 TRACKER = """

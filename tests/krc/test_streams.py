@@ -3,7 +3,17 @@ import shutil
 import pytest
 
 from reidbridge.krc import ModelPair
-from support import KRC, STREAM, assert_same_weights, records, refusal, results, saved, train
+from support import (
+    KRC,
+    STREAM,
+    assert_same_weights,
+    records,
+    refusal,
+    results,
+    saved,
+    succeeds,
+    train,
+)
 
 SITES = ["small/viper", "small/market", "small/cuhk03"]
 
@@ -49,6 +59,8 @@ def test_a_site_added_later_without_the_earlier_folders(recipe, request, own_dat
     in_one_go = request.getfixturevalue(f"{recipe}_run")
     assert_same_weights(later, in_one_go)
     assert results(later) == results(in_one_go)
+    succeeds("train", "--eval-only", "MODEL.WEIGHTS", later / "model_final.pth")
+    assert results(later / "eval")["datasets"] == results(in_one_go)["datasets"]
     assert len(list(later.glob("exemplars/*/*"))) == len(list(in_one_go.glob("exemplars/*/*")))
 
 

@@ -4,6 +4,7 @@ import collections.abc
 import importlib
 import sys
 import types
+import warnings
 from pathlib import Path
 
 
@@ -22,3 +23,4 @@ def _import_fastreid() -> None:
 # Appended, so that a user's own checkout of fast-reid wins.
 sys.path.append(str(Path(__file__).parents[1] / "_vendor"))
 _import_fastreid()
+warnings.filterwarnings("ignore", "TypedStorage is deprecated", module="fastreid")

@@ -3,10 +3,10 @@
 import csv
 import io
 import itertools
-import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
+from unicodedata import normalize
 
 import charset_normalizer
 
@@ -51,7 +51,7 @@ class Manifest:
         rows = [row for row in self.rows if row.split == split or not self.is_split]
         if not rows:
             raise MissingSplit(f"{self.path} has no {split} rows.")
-        if missing := [row for row in rows if not os.path.isfile(row.crop.path)]:  # noqa: PTH113
+        if missing := [row for row in rows if not Path(row.crop.path).is_file()]:
             raise self._refusal(
                 missing,
                 f"no such file, first {missing[0].crop.path}\n"
@@ -94,8 +94,9 @@ class Manifest:
             path, identity, camera, split = ("" if at is None else cells[at] for at in places)
             if not path:
                 raise UserError(f"{self.path}, line {line}: the path is empty.")
-            file = os.path.join(folder, path.replace("\\", "/"))  # noqa: PTH118 (10x faster)
-            yield _Row(line, split.lower(), Crop(file, identity or None, camera or None))
+            identity, camera = normalize("NFC", identity), normalize("NFC", camera)
+            crop = Crop(_locate(folder, path), identity or None, camera or None)
+            yield _Row(line, split.lower(), crop)
 
     def _find_header(self, lines: io.StringIO) -> tuple[int, str, list[str]]:
         """Read up to the header; return its line number, its delimiter and its column names."""
@@ -121,6 +122,15 @@ class Manifest:
                     f"{self.path}, line {line}: there is a column {cell!r} but none called "
                     f"{name!r}. Rename it, or to ignore it add an empty {name!r} column."
                 )
+
+
+def _locate(folder: Path, cell: str) -> str:
+    """An accent is one character on Windows and two on macOS, so a file may have either."""
+    relative = cell.replace("\\", "/")
+    spellings = (
+        [] if cell.isascii() else [relative, normalize("NFC", relative), normalize("NFD", relative)]
+    )
+    return str(folder / next((name for name in spellings if (folder / name).exists()), relative))
 
 
 def _read_text(path: Path) -> str:

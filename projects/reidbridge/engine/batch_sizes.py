@@ -1,6 +1,7 @@
 """How the global batch divides into halves, identities, processes and BN groups."""
 
 import itertools
+import math
 
 from fastreid.utils import comm
 
@@ -33,7 +34,9 @@ def check_batch_size(cfg: CfgNode, halves: int, instances: list[int]) -> None:
         raise UserError(
             "MODEL.BN.GROUP_SIZE 1 leaves no statistics to take. The papers use 16 and 32."
         )
-    size = next(size for size in itertools.count(batch) if works(size, processes))
+    whole_groups = halves * processes * max(1, cfg.MODEL.BN.GROUP_SIZE)
+    larger = itertools.count(whole_groups * math.ceil(batch / whole_groups), whole_groups)
+    size = next(size for size in larger if works(size, processes))
     counts = [count for count in range(1, batch) if works(batch, count)]
     raise UserError(
         f"SOLVER.IMS_PER_BATCH {batch} does not divide into {'2 halves of ' * (halves == 2)}whole "

@@ -64,7 +64,8 @@ def _evaluate(trainer: SiteTrainer) -> None:
     if not cfg.MODEL.WEIGHTS:
         raise UserError("--eval-only needs weights. Add MODEL.WEIGHTS path/to/model_final.pth.")
     model = trainer.build_model(without_pretraining(cfg))
-    load_configured_weights(model, cfg, for_scoring=True)
+    if checkpoint := load_configured_weights(model, cfg, for_scoring=True):
+        trainer.progress = checkpoint.progress  # which knows a stream's earlier test sets
     model.to(trainer.device, memory_format=torch.channels_last)
     if not (tests := trainer.read_tests()):
         raise UserError("--eval-only has nothing to score. Name a test set in DATASETS.TESTS.")

@@ -7,6 +7,7 @@ from typing import Any
 from reidbridge.config import CfgNode, differences, with_overrides
 from reidbridge.engine.checkpoint import Checkpoint
 from reidbridge.errors import UserError, some
+from reidbridge.modeling.paired import member_state
 from reidbridge.modeling.weight_files import read_weight_file, tensors_in
 
 logger = logging.getLogger(__name__)
@@ -17,7 +18,6 @@ _UNSEEN_IN_SHAPES = (
     "MODEL.BACKBONE.STEM_POOL",
     "MODEL.HEADS.POOL_LAYER",
     "MODEL.PIXEL_",
-    "TRAINER",
 )
 
 
@@ -26,7 +26,8 @@ def without_pretraining(cfg: CfgNode) -> CfgNode:
     return with_overrides(cfg, ["MODEL.BACKBONE.PRETRAIN", False])
 
 
-def load_configured_weights(model: Any, cfg: CfgNode, for_scoring: bool) -> None:
+def load_configured_weights(model: Any, cfg: CfgNode, for_scoring: bool) -> Checkpoint | None:
+    """Returns the checkpoint, if reidbridge wrote it."""
     path = Path(cfg.MODEL.WEIGHTS).expanduser()
     content = read_weight_file(path)
     state = tensors_in(content)
@@ -35,6 +36,8 @@ def load_configured_weights(model: Any, cfg: CfgNode, for_scoring: bool) -> None
 
     if ours := Checkpoint.parse(content, path):
         changed = differences(ours.cfg, cfg, _UNSEEN_IN_SHAPES)
+        if member_state(state, "memory") and len(model.members) == 1:
+            changed.append("it is a pair of models, of which this config holds the working one")
         if changed and for_scoring:
             raise UserError(
                 f"{path} was trained with another config: {some(changed, 3)}.\n"
@@ -46,3 +49,4 @@ def load_configured_weights(model: Any, cfg: CfgNode, for_scoring: bool) -> None
         pool = "torchvision" if any(name.startswith("conv.") for name in state) else "fastreid"
         if pool != cfg.MODEL.BACKBONE.STEM_POOL:
             logger.warning("Weights of this form usually need MODEL.BACKBONE.STEM_POOL %s.", pool)
+    return ours

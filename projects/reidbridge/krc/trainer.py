@@ -78,7 +78,7 @@ class KRCTrainer(SiteTrainer):
     @cached_property
     def stops(self) -> list[stream.Stop]:
         """The sites still to be finished."""
-        inherited = [record["name"] for record in self.progress.history if record["inherited"]]
+        inherited = [record["name"] for record in self.progress.history if record.get("inherited")]
         stops = stream.itinerary(self.cfg, inherited)
         return [stop for stop in stops if stop.number >= self.progress.site]
 
@@ -105,7 +105,7 @@ class KRCTrainer(SiteTrainer):
         tests = {test.name: test for test in super().read_tests()}
         found = {}
         for number, record in enumerate(self.progress.history):
-            if name := record["test"]:
+            if name := record.get("test"):
                 try:
                     found[number] = tests.get(name) or sites.read_test(name)
                 except UserError:
@@ -173,7 +173,6 @@ class KRCTrainer(SiteTrainer):
             "unseen": [test.name for test in self._unseen()],
             "had_memory": self.model.memory is not None,
             "alone": self._train_alone(site, seen[site.number]) if alone else None,
-            "inherited": False,
         }
 
     def results(self) -> dict[str, Any]:

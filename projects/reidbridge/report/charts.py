@@ -67,6 +67,9 @@ def chart(
         axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
         if shares:
             axes.set_ylim(-0.03, 1.03)
+        else:
+            axes.update_datalim([(0, 0)], updatex=False)  # or noise would look like a trend
+            axes.autoscale_view()
         labels = [_shortened(name) for name in known]
         figure.legend(drawn, labels, loc="outside lower center", ncols=2, frameon=False)
         svg = io.BytesIO()

@@ -1,0 +1,41 @@
+PYTHON ?= python
+KILLS ?= 6
+BENCHMARKS = tools/benchmarks
+
+.PHONY: test lint kill-sweep benchmarks gpu-check faiss-gpu
+
+test:
+	$(PYTHON) -m pytest -n auto
+
+lint:
+	$(PYTHON) -m ruff check .
+	$(PYTHON) -m ruff format --check .
+	$(PYTHON) -m mypy
+	lint-imports --no-cache
+
+# SIGKILL at seeded moments: KILLS times for each of IDM and KRC, in one and in two processes.
+kill-sweep:
+	$(PYTHON) -m pytest tests/engine/test_kills.py -k sweep --kills $(KILLS)
+
+benchmarks:
+	$(PYTHON) $(BENCHMARKS)/clustering.py
+	$(PYTHON) $(BENCHMARKS)/scale.py
+	$(PYTHON) $(BENCHMARKS)/scoring.py
+	$(PYTHON) $(BENCHMARKS)/step.py
+	$(PYTHON) $(BENCHMARKS)/manifest.py
+
+# Needs no network and no data.
+gpu-check:
+	@$(PYTHON) -c "import sys, torch; sys.exit(None if torch.cuda.is_available() else 'No GPU was found.')"
+	$(PYTHON) -m pytest -m cuda
+	$(PYTHON) $(BENCHMARKS)/clustering.py
+	$(PYTHON) $(BENCHMARKS)/scoring.py --queries 3368 --gallery 15913
+	$(PYTHON) $(BENCHMARKS)/step.py --steps 30 \
+		--config-file configs/IDM/duke2market.yml --config-file configs/KRC/viper_market_sysu_msmt.yml
+	$(PYTHON) $(BENCHMARKS)/whole_run.py MODEL.COMPILE True
+
+# Both packages own the module faiss, so one must go before the other comes.
+faiss-gpu:
+	$(PYTHON) -m pip install --dry-run faiss-gpu
+	$(PYTHON) -m pip uninstall --yes faiss-cpu
+	$(PYTHON) -m pip install faiss-gpu

@@ -7,6 +7,7 @@ See Zhong et al., CVPR 2017, and Chen et al., CVPR 2024.
 
 import warnings
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import torch
@@ -19,6 +20,8 @@ CAMERA_LIST_SIZES = [5 + 1, 20 + 1]  # own camera, other cameras
 _CAMERA_AVERAGED = [2, 4]
 _ROWS_PER_CHUNK = 512
 _PAIRS_PER_CHUNK = 16384
+
+Pairs = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
 def encode(features: Tensor, neighbours: Neighbours, k1: int, k2: int) -> sparse.csr_array:
@@ -74,7 +77,7 @@ def average(weights: sparse.csr_array, nearest: np.ndarray) -> sparse.csr_array:
 
 def close_pairs(
     left: sparse.csr_array, right: sparse.csr_array | None = None, within: float = 1.0
-) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+) -> Iterator[Pairs]:
     """Yield (rows, columns, distances) of the overlapping pairs at most `within` apart.
 
     Without `right`, the pairs are among the rows of `left`, each given once.
@@ -83,18 +86,26 @@ def close_pairs(
     least_overlap = 2 * (1 - within) / (2 - within)
     others = left if right is None else right
     roots = others.sqrt().T.tocsr()
-    for start in range(0, left.shape[0], _ROWS_PER_CHUNK):
-        bounds = (left[start : start + _ROWS_PER_CHUNK].sqrt() @ roots).tocoo()
-        possible = bounds.data >= least_overlap - 1e-5
+
+    def of_chunk(start: int) -> list[Pairs]:
+        bounds = left[start : start + _ROWS_PER_CHUNK].sqrt() @ roots
+        possible = np.flatnonzero(bounds.data >= least_overlap - 1e-5)
+        firsts = start + np.searchsorted(bounds.indptr, possible, "right") - 1
+        candidates = np.stack([firsts, bounds.indices[possible]], dtype=np.int32)
         if right is None:
-            possible &= bounds.col > bounds.row + start
-        candidates = np.stack([bounds.row[possible] + start, bounds.col[possible]])
+            candidates = candidates[:, candidates[0] < candidates[1]]
+        found = []
         for first in range(0, candidates.shape[1], _PAIRS_PER_CHUNK):
             rows, columns = candidates[:, first : first + _PAIRS_PER_CHUNK]
             overlap = left[rows].minimum(others[columns]).sum(1)
             distances = np.maximum(0, 1 - overlap / (2 - overlap))
             close = distances <= within
-            yield rows[close], columns[close], distances[close]
+            found.append((rows[close], columns[close], distances[close]))
+        return found
+
+    with ThreadPoolExecutor(torch.get_num_threads()) as threads:  # scipy releases the GIL
+        for found in threads.map(of_chunk, range(0, left.shape[0], _ROWS_PER_CHUNK)):
+            yield from found
 
 
 def _adjacency(lists: np.ndarray) -> sparse.csr_array:

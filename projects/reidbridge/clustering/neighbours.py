@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import faiss
 import numpy as np
 import torch
+import torch.nn.functional as F
 from fastreid.utils import comm
 from torch import Tensor
 
@@ -42,7 +43,7 @@ class _Best:
     def offer(self, rows: slice | Tensor, cosines: Tensor, columns: Tensor) -> None:
         """`cosines` is [n, m]; `columns`, [m] or [n, m], holds their row numbers."""
         size = self.cosines.shape[1]
-        cosines, places = cosines.topk(min(size, cosines.shape[1]), sorted=False)
+        cosines, places = _shortlist(cosines, self.cosines[rows, -1:], size)
         columns = columns.expand(len(cosines), -1).gather(1, places)
         self.cosines[rows], places = torch.cat([self.cosines[rows], cosines], 1).topk(size)
         self.columns[rows] = torch.cat([self.columns[rows], columns], 1).gather(1, places)
@@ -53,6 +54,29 @@ class _Best:
             cosines, places = _side_by_side(cosines).topk(cosines.shape[1])
             columns = _side_by_side(columns).gather(1, places)
         return columns.masked_fill(cosines == _EXCLUDED, -1).cpu().numpy()
+
+
+def _shortlist(cosines: Tensor, floors: Tensor, size: int) -> tuple[Tensor, Tensor]:
+    """Values and places that include each row's `size` highest above its floor.
+
+    After a few blocks, little is above the floors, and finding that is far cheaper than a top-k.
+    """
+    above = cosines > floors
+    if not 0 < above.count_nonzero() <= 2 * size * len(cosines):
+        return cosines.topk(min(size, cosines.shape[1]), sorted=False)
+    rows, places = above.nonzero().T.contiguous()
+    slots = torch.arange(len(rows), device=rows.device) - torch.searchsorted(rows, rows)
+    values = cosines.new_full((len(cosines), int(slots.max()) + 1), _EXCLUDED)
+    padded_places = torch.zeros_like(values, dtype=torch.int64)
+    values[rows, slots], padded_places[rows, slots] = cosines[rows, places], places
+    return values, padded_places
+
+
+def _cosines(left: Tensor, right: Tensor) -> Tensor:
+    """left @ right.T. On AMD processors oneDNN takes about 0.6 of the time of torch's default."""
+    if left.is_cpu and torch.backends.mkldnn.is_available():
+        return F.linear(left.to_mkldnn(), right).to_dense()
+    return left @ right.T
 
 
 def _side_by_side(rows: Tensor) -> Tensor:
@@ -86,7 +110,7 @@ def exact_neighbours(
     bests = [_Best(count, size, device) for size in sizes]
     lowest = torch.ones(count, device=device)
     for rows, columns in own_turns(pairs) if distributed else pairs:
-        cosines = features[rows] @ features[columns].T
+        cosines = _cosines(features[rows], features[columns])
         lowest[rows] = lowest[rows].minimum(cosines.amin(1))
         if rows == columns:
             cosines.fill_diagonal_(_SELF)
@@ -126,7 +150,7 @@ def approximate_neighbours(
         found = index.search(queries.cpu().numpy(), width)
         cosines, columns = (torch.from_numpy(part).to(device) for part in found)
         cosines = cosines.masked_fill((columns == rows[:, None]) | (columns < 0), _EXCLUDED)
-        cosines = torch.nn.functional.pad(cosines, (1, 0), value=_SELF)
+        cosines = F.pad(cosines, (1, 0), value=_SELF)
         _offer(bests, rows, cosines, torch.cat([rows[:, None], columns], 1), cameras)
         lowest[rows] = (queries @ sample.T).amin(1)
     if distributed:

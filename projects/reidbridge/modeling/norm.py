@@ -10,8 +10,11 @@ REFERENCE, CURRENT, MIXED = range(3)
 
 
 def _group_mean(x: Tensor, groups: int) -> Tensor:
-    """[N, C, H, W] to [groups, C], in float32 at least."""
-    sums = x.sum((2, 3), dtype=torch.promote_types(x.dtype, torch.float32))
+    """[N, C, H, W] to [groups, C], in float32 at least.
+
+    torch adds bfloat16 in float32 by itself; asking it to would first copy the whole input.
+    """
+    sums = x.sum((2, 3)).to(torch.promote_types(x.dtype, torch.float32))
     return sums.view(groups, -1, x.shape[1]).sum(1) * (groups * x.shape[1] / x.numel())
 
 

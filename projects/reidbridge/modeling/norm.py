@@ -29,7 +29,7 @@ class _GroupedBatchNorm(torch.autograd.Function):
     """All groups at once, in the input's own memory format.
 
     The stock kernel would need the groups moved into the channels and back, which made a
-    ResNet-18 step a quarter slower.
+    ResNet-18 step a quarter slower. Each result overwrites a product that has served its turn.
     """
 
     @staticmethod
@@ -38,20 +38,23 @@ class _GroupedBatchNorm(torch.autograd.Function):
     ) -> tuple[Tensor, ...]:
         mean = _group_mean(x, len(weight))
         centred = x - _spread(mean, x)
-        variance = _group_mean(centred * centred, len(weight))
+        result = centred * centred
+        variance = _group_mean(result, len(weight))
         inverse_deviation = (variance + eps).rsqrt()
         scale = weight * inverse_deviation
         ctx.save_for_backward(centred, scale, inverse_deviation)
         ctx.mark_non_differentiable(mean, variance)
-        return torch.addcmul(_spread(bias, x), centred, _spread(scale, x)), mean, variance
+        torch.addcmul(_spread(bias, x), centred, _spread(scale, x), out=result)
+        return result, mean, variance
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor, *_: Tensor) -> tuple[Tensor | None, ...]:
         centred, scale, inverse_deviation = ctx.saved_tensors
         count = grad.numel() // scale.numel()
         along_bias = _group_mean(grad, len(scale))
-        along_weight = _group_mean(grad * centred, len(scale)) * inverse_deviation
-        grad_x = torch.addcmul(_spread(-scale * along_bias, grad), grad, _spread(scale, grad))
+        grad_x = centred * grad
+        along_weight = _group_mean(grad_x, len(scale)) * inverse_deviation
+        torch.addcmul(_spread(-scale * along_bias, grad), grad, _spread(scale, grad), out=grad_x)
         grad_x.addcmul_(centred, _spread(-scale * inverse_deviation * along_weight, grad))
         return grad_x, along_weight * count, along_bias * count, None
 

@@ -9,6 +9,15 @@ MODEL:
   BN:
     PER_DOMAIN: False  # one model scores every site, and is never told which
 
+# The memory model stays as the last site left it, and teaches on the exemplars, which it knows.
+KRC:
+  DISTILLATION: replay
+  REFRESH: False
+  MODEL_CONSOLIDATION: False
+  EXEMPLARS:
+    IDENTITIES: 500
+    PER_IDENTITY: 8
+
 SOLVER:
   MAX_EPOCH: 30
   ITERS_PER_EPOCH: 200

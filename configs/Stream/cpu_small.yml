@@ -11,8 +11,8 @@ INPUT:
     SIZE: 4
 
 SOLVER:
-  MAX_EPOCH: 4
-  ITERS_PER_EPOCH: 25
-  STEPS: []
+  MAX_EPOCH: 6
+  ITERS_PER_EPOCH: 40
+  STEPS: [5]
 
 OUTPUT_DIR: logs/Stream/cpu_small

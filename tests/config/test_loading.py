@@ -20,7 +20,7 @@ from support import IDM, ROOT, arguments, refusal, succeeds
         ({"TRAINER": "KRCTraner"}, "Did you mean KRCTrainer"),
         ({"CLUSTER.NAME": "JacardDBSCAN"}, "Did you mean JaccardDBSCAN"),
         ({"DATASETS.NAMES": "Market1510"}, "Did you mean Market1501"),
-        ({"DATASETS.NAMES": "[a,b]"}, "quote each entry"),
+        ({"DATASETS.NAMES": "[a,b]c]"}, "quote each entry"),
         ({"MODEL.LOSSES.XBM.STALE": "dorp"}, "Did you mean drop"),
         ({"MODEL.META_ARCHITECTURE": "Baseline"}, "Set MODEL.META_ARCHITECTURE IDM"),
         ({"MODEL.BACKBONE.NAME": "build_resnet_backbone", "MODEL.BACKBONE.DEPTH": "18"}, "18x"),
@@ -62,7 +62,8 @@ def test_values_as_users_type_them(tmp_path, monkeypatch):
     text += 'DATASETS:\r\n  TESTS: ("A",)'
     (tmp_path / "mine.yml").write_text(text, "utf-8-sig")
     typed = ["DATASETS.NAMES", "my crops", "OUTPUT_DIR", "2024", "TEST.FLIP.ENABLED", "true"]
-    cfg = load_config("mine.yml", typed)
+    cfg = load_config("mine.yml", [*typed, "DATASETS.TARGETS", "[crops/a,007, b c.csv]"])
+    assert cfg.DATASETS.TARGETS == ("crops/a", "007", "b c.csv")
     assert (cfg.SOLVER.BASE_LR, type(cfg.SOLVER.BASE_LR), cfg.SOLVER.GAMMA) == (1, float, 0.5)
     assert (cfg.DATASETS.NAMES, cfg.DATASETS.TESTS) == (("my crops",), ("A",))
     assert (cfg.OUTPUT_DIR, cfg.TEST.FLIP.ENABLED) == ("2024", True)

@@ -58,6 +58,14 @@ def test_lwf_leaves_the_memory_alone_and_guards_the_old_logits_only():
     torch.testing.assert_close(pair.memory.state_dict(), before, rtol=0, atol=0)
 
 
+def test_replay_holds_the_exemplars_to_the_frozen_models_old_logits():
+    _, pair, batch = pair_and_batch(**{"KRC.REFRESH": False, "KRC.DISTILLATION": "replay"})
+    new = pair.working.outputs(batch).logits[:8, :4] / 2
+    old = pair.memory(batch["images"][:8]) @ pair.memory.heads.weight[:4].T / 2
+    expected = 4 * (old.softmax(1) * (old.log_softmax(1) - new.log_softmax(1))).sum(1).mean()
+    assert_matches(pair(batch)["loss_anti"], expected)
+
+
 def test_consolidation_blends_weights_and_statistics():
     _, pair, _ = pair_and_batch()
     for member, value in zip(pair.members, (3.0, 6.0), strict=True):

@@ -133,6 +133,11 @@ def test_a_bad_last_site_is_refused_before_the_first_trains(site, tmp_path):
     assert "same at every site" in refusal(KRC, tmp_path, {"KRC.PER_SITE": [[2, "SEED", 1]]})
 
 
+def test_a_distillation_without_its_images_or_classes_is_refused(tmp_path):
+    assert "needs a reference half" in refusal(STREAM, tmp_path, {"KRC.REFERENCE": "none"})
+    assert "knows no clusters" in refusal(STREAM, tmp_path, {"KRC.DISTILLATION": "mean_logits"})
+
+
 def test_a_previous_run_that_does_not_fit_is_refused(krc_run, idm_run, tmp_path):
     def after(previous, **keys):
         keys = {"DATASETS.NAMES": "small/prid", "KRC.FROM_RUN": previous} | keys

@@ -98,7 +98,8 @@ def _add_krc_keys(cfg: CfgNode) -> None:
     cfg.KRC.FROM_RUN = ""
     # The reference half after the first site: "exemplars", "source" (the first site) or "none".
     cfg.KRC.REFERENCE = "exemplars"
-    # "mean_logits" (the authors' code), "jensen_shannon" (Eq. 1), "lwf", or "none" for no memory.
+    # On the current half: "mean_logits" (the authors' code), "jensen_shannon" (Eq. 1) or "lwf".
+    # "replay" is lwf on the reference half, and "none" has no memory model.
     cfg.KRC.DISTILLATION = "mean_logits"
     cfg.KRC.TEMPERATURE = 2.0
     # Train the memory model too (Eq. 8), at this share of the learning rate.

@@ -124,14 +124,22 @@ def _literal(value: Any) -> Any:
     return {"true": True, "false": False}.get(value.lower(), value)
 
 
+def _unquoted_names(key: str, text: str) -> list[Any]:
+    """One name, or several in brackets as a YAML file would list them."""
+    if not (text.startswith(("(", "[")) and text.endswith((")", "]"))):
+        return [text]
+    try:
+        return yaml.load(f"[{text[1:-1]}]", yaml.BaseLoader)  # which builds nothing but text
+    except yaml.YAMLError as error:
+        raise UserError(f"""{key}: quote each entry of {text}, as in "('a', 'b')".""") from error
+
+
 def _convert(key: str, given: Any, kind: Any) -> Any:
     value = _literal(given)
     if kind is str and isinstance(given, str | Path):
         return value if isinstance(value, str) else str(given)
     if key in _NAME_LISTS and isinstance(given, str | Path) and not isinstance(value, list | tuple):
-        if str(given).startswith(("(", "[")) and str(given).endswith((")", "]")):
-            raise UserError(f"""{key}: quote each entry of {given}, as in "('a', 'b')".""")
-        value = [_convert(key, given, str)]
+        value = _unquoted_names(key, _convert(key, given, str))
     if kind in (list, tuple) and isinstance(value, list | tuple):
         return kind(map(str, value) if key in _NAME_LISTS else value)
     if type(value) is kind or (kind is float and type(value) is int):

@@ -15,7 +15,7 @@ _CHOICES = {
         "TrainingSampler",
     ),
     "INPUT.PADDING.MODE": ("constant", "edge", "reflect", "symmetric"),
-    "KRC.DISTILLATION": ("mean_logits", "jensen_shannon", "lwf", "none"),
+    "KRC.DISTILLATION": ("mean_logits", "jensen_shannon", "lwf", "replay", "none"),
     "KRC.REFERENCE": ("exemplars", "source", "none"),
     "MODEL.BACKBONE.NORM": ("BN", "FrozenBN"),
     "MODEL.BACKBONE.STEM_POOL": ("fastreid", "torchvision"),

@@ -111,6 +111,7 @@ class SiteTrainer(TrainerBase):
         return site.source.classes if site.source else self.progress.classes
 
     def rate_factors(self, site: Site) -> dict[PairedBaseline, float]:
+        """The networks that learn, each with its share of the learning rate."""
         return {self.model: 1.0}
 
     def start_site(self, site: Site) -> None:
@@ -282,7 +283,8 @@ class SiteTrainer(TrainerBase):
     def relabel(self, site: Site) -> None:
         """Cluster the site unless it is labelled, and rewrite its rows of the classifier."""
         progress, pool, labels = self.progress, site.current, site.current.labels
-        embeddings = [self.embed(member, pool) for member in self.model.members]
+        learners = list(self.rate_factors(site))
+        embeddings = [self.embed(learner, pool) for learner in learners]
         if not pool.labelled:
             labels = labelling.cluster(site, torch.cat(embeddings, 1), progress.epoch)
             previous = None if progress.labels is None else self.labels
@@ -302,8 +304,8 @@ class SiteTrainer(TrainerBase):
         first_class = self.first_class(site)
         rows = torch.where(progress.labels < 0, -1, progress.labels + first_class).to(self.device)
         cameras = torch.from_numpy(pool.cameras).to(self.device)
-        for member, own in zip(self.model.members, embeddings, strict=True):
-            member.relabel(Labelling(F.normalize(own), rows, cameras, first_class))
+        for learner, own in zip(learners, embeddings, strict=True):
+            learner.relabel(Labelling(F.normalize(own), rows, cameras, first_class))
 
     def evaluate(self, tests: list[ScoringSet] | None = None) -> dict[str, Scores]:
         evaluator = Evaluator(self.cfg, self.extract, self.folder)

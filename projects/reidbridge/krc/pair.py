@@ -7,7 +7,7 @@ import torch
 from fastreid.config import CfgNode, configurable
 from torch import Tensor, nn
 
-from reidbridge.krc.losses import distillation
+from reidbridge.krc.losses import ONE_SIDED, distillation
 from reidbridge.modeling.losses import STATISTIC
 from reidbridge.modeling.paired import (
     Batch,
@@ -72,9 +72,13 @@ class ModelPair(nn.Module):
 
         outputs = self.working.outputs(batch)
         losses = self.working.losses_of(outputs)
-        remembered = self.memory.outputs(batch if self.refresh else _current_half(batch))
-        classes = batch["first_class" if self.form == "lwf" else "classes"]
-        working, memory = (side.logits[side.current, :classes] for side in (outputs, remembered))
+        half = 0 if self.form == "replay" else -1
+        remembered = self.memory.outputs(batch if self.refresh else _half_alone(batch, half))
+        classes = batch["first_class" if self.form in ONE_SIDED else "classes"]
+        working, memory = (
+            _halves(side.logits[side.real, :classes], side.reference_rows > 0)[half]
+            for side in (outputs, remembered)
+        )
         with full_precision(self.working.device):
             losses["loss_anti"] = distillation(working, memory, self.temperature, self.form)
             if self.refresh:
@@ -113,7 +117,15 @@ class ModelPair(nn.Module):
             self.remember()
 
 
-def _current_half(batch: Batch) -> Batch:
-    start = len(batch["images"]) // 2 if batch["reference"] else 0
-    rows = {key: value[start:] for key, value in batch.items() if isinstance(value, Tensor)}
+def _halves(rows: Tensor, reference: bool) -> tuple[Tensor, ...]:
+    """The reference half, if there is one, and then the current half."""
+    return rows.chunk(2 if reference else 1)
+
+
+def _half_alone(batch: Batch, half: int) -> Batch:
+    rows = {
+        key: _halves(value, batch["reference"])[half]
+        for key, value in batch.items()
+        if isinstance(value, Tensor)
+    }
     return {**batch, **rows, "reference": False}

@@ -23,6 +23,7 @@ from reidbridge.errors import UserError
 from reidbridge.evaluation import Scores
 from reidbridge.krc import stream, transfer
 from reidbridge.krc.exemplars import ExemplarStore
+from reidbridge.krc.losses import ONE_SIDED
 from reidbridge.krc.pair import ModelPair
 from reidbridge.modeling import PairedBaseline
 from reidbridge.registry import EXEMPLAR_SELECTOR_REGISTRY, TRAINER_REGISTRY, lookup
@@ -61,9 +62,16 @@ class KRCTrainer(SiteTrainer):
             )
         if cfg.KRC.FORWARD_TRANSFER and data.TARGETS:
             raise UserError("KRC.FORWARD_TRANSFER trains each site alone, so all must be labelled.")
+        if cfg.KRC.DISTILLATION == "replay" and self.halves == 1:
+            raise UserError("KRC.DISTILLATION replay needs a reference half. Set KRC.REFERENCE.")
+        if data.TARGETS and not (cfg.KRC.REFRESH or cfg.KRC.DISTILLATION in (*ONE_SIDED, "none")):
+            raise UserError(
+                f"A frozen memory model knows no clusters, which {cfg.KRC.DISTILLATION} distils.\n"
+                "Set KRC.REFRESH True, or KRC.DISTILLATION replay."
+            )
         instances = [cfg.DATALOADER.NUM_INSTANCE]
         if cfg.KRC.REFERENCE == "exemplars":
-            instances.append(cfg.KRC.EXEMPLARS.PER_IDENTITY)
+            instances.append(self._exemplars_drawn)
         check_batch_size(cfg, self.halves, instances)
 
     def starting_point(self) -> Checkpoint | None:
@@ -136,7 +144,7 @@ class KRCTrainer(SiteTrainer):
     def reference_half(self, site: Site, pool: Pool, rng: np.random.Generator) -> Half:
         if site.source:
             return super().reference_half(site, pool, rng)
-        instances = self.cfg.KRC.EXEMPLARS.PER_IDENTITY
+        instances = self._exemplars_drawn
         rows = batches_by_site(
             pool.labels, pool.origins, self.half_size // instances, instances, rng
         )
@@ -177,6 +185,11 @@ class KRCTrainer(SiteTrainer):
 
     def results(self) -> dict[str, Any]:
         return super().results() | {"lifelong": transfer.summarise(self.progress.history)}
+
+    @property
+    def _exemplars_drawn(self) -> int:
+        """Of each identity in a batch."""
+        return min(self.cfg.KRC.EXEMPLARS.PER_IDENTITY, self.cfg.DATALOADER.NUM_INSTANCE)
 
     def _seen(self) -> dict[int, ScoringSet]:
         return {n: test for n, test in self.site_tests.items() if n <= self.progress.site}

@@ -41,10 +41,10 @@ class LearnedMixer(nn.Module):
 class BalancedMixer(LearnedMixer):
     """Eq. 1 with the log-odds standardised over the global batch, so that it cannot collapse.
 
-    The feature bridge (Eq. 7) is least at either end of the path. The pooled maps of all pairs
-    are much alike, so the plain mixer reaches an end by moving all its logits together, and there
-    the softmax is too flat for the diversity loss to pull it back. Standardising removes that
-    shared shift and leaves the mixer to choose which pairs lean which way.
+    The pooled maps of all pairs are large and much alike, so each update moves the plain mixer's
+    logits together, towards an end of the path. There the softmax is too flat for the diversity
+    loss to pull them back. Standardising removes that shared shift and leaves the mixer to choose
+    which pairs lean which way.
     """
 
     def forward(self, source: Tensor, target: Tensor) -> Tensor:

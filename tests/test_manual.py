@@ -1,0 +1,80 @@
+"""Runs the manual's bash and python blocks, with training cut to the tests' size."""
+
+import re
+import shlex
+import shutil
+import sys
+
+import numpy as np
+import pytest
+
+import reidbridge
+from support import ROOT, TINY, records, results, succeeds
+
+SMALL = [part for pair in TINY.items() for part in pair]
+PAGES = [ROOT / "README.md", ROOT / "datasets/README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def follow(page, folder):
+    """Returns the variables that the page's Python leaves."""
+    variables = {}
+    for language, code in re.findall(
+        r"```(\w+)\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL
+    ):
+        if saved_as := re.match(r"# (\S+\.\w+)\n", code):
+            (folder / saved_as[1]).write_text(code)
+        elif language == "python":
+            exec(code, variables)
+        elif language == "bash":
+            for line in code.replace("\\\n", " ").splitlines():
+                program, *words = shlex.split(line)
+                assert program == "reidbridge"
+                succeeds(
+                    *words, *(SMALL if words[0] == "train" and "--eval-only" not in words else [])
+                )
+    return variables
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    load = reidbridge.load_config
+    monkeypatch.setattr(reidbridge, "load_config", lambda file, keys: load(file, [*SMALL, *keys]))
+    monkeypatch.setattr(sys, "path", [*sys.path])
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+def test_from_two_folders_to_a_deployed_model(datasets, folder):
+    crops = folder / "crops"
+    for name in ("source", "target", "query"):
+        (crops / name).mkdir(parents=True)
+    for number, file in enumerate(sorted(datasets.glob("small/viper/bounding_box_train/*"))):
+        (crops / "source" / file.name[:4]).mkdir(exist_ok=True)
+        shutil.copy(file, crops / "source" / file.name[:4] / f"{number}.jpg")
+    for number, file in enumerate(sorted(datasets.glob("small/market/bounding_box_train/*"))):
+        shutil.copy(file, crops / "target" / f"0000_{file.name[5:7]}_{number:03}.jpg")
+    shutil.copy(crops / "target/0000_c1_000.jpg", crops / "query/1.jpg")
+    for name, subset in {"test": "market", "station": "cuhk03", "airport": "prid"}.items():
+        shutil.copytree(datasets / "small" / subset, crops / name)
+
+    follow("own-data.md", folder)
+    assert len(results(folder / "logs/autumn")["lifelong"]["sites"]) == 3
+    variables = follow("deployment.md", folder)
+    assert np.abs(variables["rows"][0] - np.load("gallery.npz")["embeddings"][0]).max() < 1e-4
+    assert "0000_c1_000.jpg,1.0000" in (folder / "matches.csv").read_text().splitlines()[1]
+    assert (folder / "logs/mine/report.html").exists()
+
+
+def test_the_worked_example(folder):
+    assert len(follow("extending.md", folder)["labels"]) == 500
+    assert records(folder / "logs/extended", "loss_gap")
+    assert results(folder / "logs/extended")["clustering"]["clusters"] == 60
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def test_links_and_config_names_exist(page):
+    text, shipped = page.read_text(), [str(file) for file in (ROOT / "configs").rglob("*.yml")]
+    links = re.findall(r"\]\((?!http)([^)#]+)", text)
+    assert [link for link in links if not (page.parent / link).exists()] == []
+    named = set(re.findall(r"[`\s]([\w/-]+\.yml)", text)) - {"mine.yml"}
+    assert [name for name in named if not any(file.endswith(f"/{name}") for file in shipped)] == []

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from reidbridge.config import with_overrides
 from reidbridge.errors import UserError
+from reidbridge.modeling.convolution import speed_up_narrow_maps
 from reidbridge.modeling.pretrained import load_pretrained
 from reidbridge.registry import BACKBONE_REGISTRY, lookup
 
@@ -30,6 +31,7 @@ def build_backbone(cfg: CfgNode) -> nn.Module:
         backbone.maxpool = nn.MaxPool2d(3, 2, 1)
     if options.PRETRAIN:
         load_pretrained(backbone, options)
+    speed_up_narrow_maps(backbone)
     return backbone
 
 

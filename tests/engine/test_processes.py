@@ -25,13 +25,15 @@ from support import (
 ONE_STEP = {"SOLVER.OPT": "SGD", "SOLVER.MAX_EPOCH": 1, "SOLVER.ITERS_PER_EPOCH": 1}
 
 
-def assert_same_step(run, config, tmp_path):
+def assert_same_step(run, config, tmp_path, gradient_scale=1):
     alone = train(config, tmp_path / "alone", ONE_STEP)
     for found, expected in zip(records(run, "lr"), records(alone, "lr"), strict=True):
         assert found == pytest.approx(expected, abs=1e-4)
     found, expected = last_periodic(run), last_periodic(alone)
     assert len(expected["solver"]["optimizer"]) > 30
-    torch.testing.assert_close(found["solver"], expected["solver"], atol=1e-4, rtol=0)
+    torch.testing.assert_close(
+        found["solver"], expected["solver"], atol=1e-4 * gradient_scale, rtol=0
+    )
     torch.testing.assert_close(found["model"], expected["model"], atol=1e-4, rtol=0)
 
 
@@ -76,7 +78,8 @@ def test_stream_on_two_of_torchruns_machines(tmp_path):
         start(words, program=[*torchrun, f"--node-rank={n}", "-m", "reidbridge"]) for n in (0, 1)
     ]:
         completes(machine)
-    assert_same_step(tmp_path / "two", STREAM, tmp_path)
+    # The proxy loss divides by its temperature, so gradients reach 6 and rounding grows with them.
+    assert_same_step(tmp_path / "two", STREAM, tmp_path, gradient_scale=6)
 
 
 def test_a_process_count_that_splits_a_group_is_refused_once(tmp_path):

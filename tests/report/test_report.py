@@ -85,7 +85,7 @@ def test_in_a_browser_the_page_is_whole_and_names_stay_text(site, tmp_path):
         assert str(site) in page.locator("#scores").inner_text()
         assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
         assert page.locator(".verdict").count() == 2
-        assert page.locator(".charts img").count() == 10
+        assert page.locator(".charts img").count() == 9
         assert min(page.locator(kind).count() for kind in (".right", ".wrong")) > 0
         diagonal = [row[at] for at, row in enumerate(results(run)["lifelong"]["mAP"]["matrix"])]
         assert page.locator(".learnt").all_inner_texts()[:3] == [

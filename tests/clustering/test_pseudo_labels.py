@@ -70,6 +70,14 @@ def test_approximate_neighbours_give_nearly_the_exact_clusters(cameras):
     assert adjusted_rand_score(exact, approximate) > 0.95
 
 
+@pytest.mark.parametrize(("rows", "width"), [(3, 256), (1100, 257), (3000, 256), (12_000, 48)])
+def test_approximate_neighbours_are_found_in_features_without_clusters(rows, width):
+    features = F.normalize(torch.randn(rows, width, generator=torch.Generator().manual_seed(0)))
+    (found,) = neighbours.approximate_neighbours(features, [31]).lists
+    nearest = (features[:200] @ features.T).topk(min(31, rows)).indices.numpy()
+    assert (nearest[:, :, None] == found[:200, None]).any(2).mean() > 0.97
+
+
 @pytest.mark.parametrize("rows", [0, 1, 3, 5])
 @pytest.mark.parametrize("with_cameras", [False, True])
 def test_fewer_rows_than_neighbours(rows, with_cameras):

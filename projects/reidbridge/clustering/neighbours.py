@@ -16,7 +16,10 @@ _BLOCK_ROWS = {"cpu": 1024, "cuda": 8192}
 _SELF, _EXCLUDED = 2.0, -2.0  # beyond any cosine
 
 _ROWS_PER_CELL = 256
-_CELLS_SEARCHED = 16
+_CELLS_SEARCHED = 128
+_FEWEST_ROWS_TO_COMPRESS = 1024
+_NARROWEST_TO_COMPRESS = 256  # shorter codes rank too coarsely
+_RESCORED_PER_NEIGHBOUR = 4
 _CANDIDATES_FOR_CAMERAS = 128
 _SAMPLE_FOR_FARTHEST = 2048
 _QUERIES_PER_SEARCH = 8192
@@ -129,22 +132,13 @@ def approximate_neighbours(
     """Search a fixed number of inverted-file cells a row, so that time grows about linearly."""
     count, device = len(features), features.device
     points = features.cpu().numpy()
-    index: Any = faiss.index_factory(
-        points.shape[1], f"IVF{max(1, count // _ROWS_PER_CELL)},Flat", faiss.METRIC_INNER_PRODUCT
-    )
-    index.cp.min_points_per_centroid, index.cp.max_points_per_centroid = 1, 32
-    index.nprobe = _CELLS_SEARCHED
-    index = on_gpu_if_possible(index, device)
-    index.train(points)
-    index.add(points)
+    index = _inverted_file(points, device)
 
     width = sizes[0] if cameras is None else _CANDIDATES_FOR_CAMERAS
     sample = features[:: max(1, count // _SAMPLE_FOR_FARTHEST)].contiguous()
     bests = [_Best(count, size, device) for size in sizes]
     lowest = torch.zeros(count, device=device)
-    # Queries of one cell read the same cells, which then stay in the processor's cache.
-    by_cell = torch.from_numpy(index.quantizer.search(points, 1)[1][:, 0]).argsort(stable=True)
-    chunks = by_cell.to(device).split(_QUERIES_PER_SEARCH)
+    chunks = torch.arange(count, device=device).split(_QUERIES_PER_SEARCH)
     for rows in own_turns(chunks) if distributed else chunks:
         queries = features[rows]
         found = index.search(queries.cpu().numpy(), width)
@@ -158,9 +152,36 @@ def approximate_neighbours(
     return Neighbours([best.finish(distributed) for best in bests], lowest.cpu().numpy())
 
 
+def _inverted_file(points: np.ndarray, device: torch.device) -> faiss.Index:
+    """A CPU scans 4-bit codes of pairs of coordinates, and rescores the best rows exactly.
+
+    Mutual neighbours need nearly every neighbour found, and the codes make enough cells affordable.
+    """
+    count, width = points.shape
+    large = count >= _FEWEST_ROWS_TO_COMPRESS and width >= _NARROWEST_TO_COMPRESS
+    compressed = large and width % 2 == 0 and not _has_gpu(device)
+    storage = f"PQ{width // 2}x4fs,RFlat" if compressed else "Flat"
+    index: Any = faiss.index_factory(
+        width, f"IVF{max(1, count // _ROWS_PER_CELL)},{storage}", faiss.METRIC_INNER_PRODUCT
+    )
+    if compressed:
+        index.k_factor = _RESCORED_PER_NEIGHBOUR
+    cells = faiss.extract_index_ivf(index)
+    cells.cp.min_points_per_centroid, cells.cp.max_points_per_centroid = 1, 32
+    cells.nprobe = _CELLS_SEARCHED
+    index = on_gpu_if_possible(index, device)
+    index.train(points)
+    index.add(points)
+    return index
+
+
+def _has_gpu(device: torch.device) -> bool:
+    return device.type == "cuda" and faiss.get_num_gpus() > 0
+
+
 def on_gpu_if_possible(index: faiss.Index, device: torch.device) -> faiss.Index:
     """Move a faiss index to `device` when that is a GPU and faiss-gpu is the one installed."""
-    if device.type != "cuda" or not faiss.get_num_gpus():
+    if not _has_gpu(device):
         return index
     number = torch.cuda.current_device() if device.index is None else device.index
     return faiss.index_cpu_to_gpus_list(index, gpus=[number])

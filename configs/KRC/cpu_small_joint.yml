@@ -1,4 +1,4 @@
-# The three sites pooled, for as many steps as they take in turn: an upper bound.
+# The three sites pooled, for as many steps as they take in turn.
 _BASE_: cpu_small.yml
 
 TRAINER: SiteTrainer

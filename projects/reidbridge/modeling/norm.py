@@ -1,62 +1,12 @@
 """Batch normalisation by domain and by group of consecutive images."""
 
-from typing import Any
-
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from reidbridge.modeling.grouped_norm import GroupedBatchNorm
+
 REFERENCE, CURRENT, MIXED = range(3)
-
-
-def _group_mean(x: Tensor, groups: int) -> Tensor:
-    """[N, C, H, W] to [groups, C], in float32 at least.
-
-    torch adds bfloat16 in float32 by itself; asking it to would first copy the whole input.
-    """
-    sums = x.sum((2, 3)).to(torch.promote_types(x.dtype, torch.float32))
-    return sums.view(groups, -1, x.shape[1]).sum(1) * (groups * x.shape[1] / x.numel())
-
-
-def _spread(values: Tensor, like: Tensor) -> Tensor:
-    """[groups, C] to [N, C, 1, 1]."""
-    groups, channels = values.shape
-    rows = values.to(like.dtype)[:, None].expand(groups, len(like) // groups, channels)
-    return rows.reshape(-1, channels, 1, 1)
-
-
-class _GroupedBatchNorm(torch.autograd.Function):
-    """All groups at once, in the input's own memory format.
-
-    The stock kernel would need the groups moved into the channels and back, which made a
-    ResNet-18 step a quarter slower. Each result overwrites a product that has served its turn.
-    """
-
-    @staticmethod
-    def forward(
-        ctx: Any, x: Tensor, weight: Tensor, bias: Tensor, eps: float
-    ) -> tuple[Tensor, ...]:
-        mean = _group_mean(x, len(weight))
-        centred = x - _spread(mean, x)
-        result = centred * centred
-        variance = _group_mean(result, len(weight))
-        inverse_deviation = (variance + eps).rsqrt()
-        scale = weight * inverse_deviation
-        ctx.save_for_backward(centred, scale, inverse_deviation)
-        ctx.mark_non_differentiable(mean, variance)
-        torch.addcmul(_spread(bias, x), centred, _spread(scale, x), out=result)
-        return result, mean, variance
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor, *_: Tensor) -> tuple[Tensor | None, ...]:
-        centred, scale, inverse_deviation = ctx.saved_tensors
-        count = grad.numel() // scale.numel()
-        along_bias = _group_mean(grad, len(scale))
-        grad_x = centred * grad
-        along_weight = _group_mean(grad_x, len(scale)) * inverse_deviation
-        torch.addcmul(_spread(-scale * along_bias, grad), grad, _spread(scale, grad), out=grad_x)
-        grad_x.addcmul_(centred, _spread(-scale * inverse_deviation * along_weight, grad))
-        return grad_x, along_weight * count, along_bias * count, None
 
 
 class DomainNorm(nn.Module):
@@ -96,15 +46,16 @@ class DomainNorm(nn.Module):
             )
 
         maps = x if x.ndim == 4 else x[:, :, None, None]
+        maps = maps.contiguous(memory_format=torch.channels_last)
         if x.dtype == torch.float16:  # whose squares overflow
             maps = maps.float()
-        weight, bias = (p.repeat_interleave(groups_each, 0) for p in (self.weight, self.bias))
-        normalised, mean, variance = _GroupedBatchNorm.apply(maps, weight, bias, self.eps)
-        with torch.no_grad():
-            count = x.numel() // mean.numel()
-            unbiased = variance * (count / (count - 1))
-            for running, found in ((self.running_mean, mean), (self.running_var, unbiased)):
-                running.lerp_(found.view(self.domains, groups_each, -1).mean(1), self.momentum)
+        normalised, statistics = GroupedBatchNorm.apply(
+            maps, self.weight, self.bias, groups_each, self.eps
+        )
+        mean, variance = statistics.mean((2, 3))
+        count = x.numel() // (groups_each * mean.numel())
+        self.running_mean.lerp_(mean, self.momentum)
+        self.running_var.lerp_(variance * (count / (count - 1)), self.momentum)
         return (normalised if x.ndim == 4 else normalised.flatten(1)).to(x.dtype)
 
     def _current(self) -> dict[str, Tensor]:

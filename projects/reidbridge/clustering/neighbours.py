@@ -43,7 +43,7 @@ class _Best:
         self.cosines = torch.full((rows, size), _EXCLUDED, device=device)
         self.columns = torch.full((rows, size), -1, device=device)
 
-    def offer(self, rows: slice | Tensor, cosines: Tensor, columns: Tensor) -> None:
+    def offer(self, rows: slice, cosines: Tensor, columns: Tensor) -> None:
         """`cosines` is [n, m]; `columns`, [m] or [n, m], holds their row numbers."""
         size = self.cosines.shape[1]
         cosines, places = _shortlist(cosines, self.cosines[rows, -1:], size)
@@ -82,16 +82,16 @@ def _cosines(left: Tensor, right: Tensor) -> Tensor:
     return left @ right.T
 
 
+def _slices(count: int, size: int) -> list[slice]:
+    return [slice(start, start + size) for start in range(0, count, size)]
+
+
 def _side_by_side(rows: Tensor) -> Tensor:
     return torch.cat(gather_rows(rows).chunk(comm.get_world_size()), 1)
 
 
 def _offer(
-    bests: list[_Best],
-    rows: slice | Tensor,
-    cosines: Tensor,
-    columns: Tensor,
-    cameras: Tensor | None,
+    bests: list[_Best], rows: slice, cosines: Tensor, columns: Tensor, cameras: Tensor | None
 ) -> None:
     if cameras is None:
         bests[0].offer(rows, cosines, columns)
@@ -106,8 +106,7 @@ def exact_neighbours(
 ) -> Neighbours:
     """Search [N, D] features on their device. Each block of the product serves both its sides."""
     count, device = len(features), features.device
-    step = _BLOCK_ROWS.get(device.type, _BLOCK_ROWS["cpu"])
-    blocks = [slice(start, start + step) for start in range(0, count, step)]
+    blocks = _slices(count, _BLOCK_ROWS.get(device.type, _BLOCK_ROWS["cpu"]))
     pairs = list(itertools.combinations_with_replacement(blocks, 2))
     numbers = torch.arange(count, device=device)
     bests = [_Best(count, size, device) for size in sizes]
@@ -138,15 +137,15 @@ def approximate_neighbours(
     sample = features[:: max(1, count // _SAMPLE_FOR_FARTHEST)].contiguous()
     bests = [_Best(count, size, device) for size in sizes]
     lowest = torch.zeros(count, device=device)
-    chunks = torch.arange(count, device=device).split(_QUERIES_PER_SEARCH)
+    numbers = torch.arange(count, device=device)[:, None]
+    chunks = _slices(count, _QUERIES_PER_SEARCH)
     for rows in own_turns(chunks) if distributed else chunks:
-        queries = features[rows]
-        found = index.search(queries.cpu().numpy(), width)
+        found = index.search(points[rows], width)
         cosines, columns = (torch.from_numpy(part).to(device) for part in found)
-        cosines = cosines.masked_fill((columns == rows[:, None]) | (columns < 0), _EXCLUDED)
+        cosines = cosines.masked_fill((columns == numbers[rows]) | (columns < 0), _EXCLUDED)
         cosines = F.pad(cosines, (1, 0), value=_SELF)
-        _offer(bests, rows, cosines, torch.cat([rows[:, None], columns], 1), cameras)
-        lowest[rows] = (queries @ sample.T).amin(1)
+        _offer(bests, rows, cosines, torch.cat([numbers[rows], columns], 1), cameras)
+        lowest[rows] = (features[rows] @ sample.T).amin(1)
     if distributed:
         sum_over_ranks(lowest)
     return Neighbours([best.finish(distributed) for best in bests], lowest.cpu().numpy())

@@ -18,6 +18,8 @@ from reidbridge.modeling.paired import (
 )
 from reidbridge.modeling.weight_files import State
 
+_REFERENCE_HALF, _CURRENT_HALF = 0, -1  # places in what `_halves` returns
+
 
 class ModelPair(nn.Module):
     """Takes and returns what a `PairedBaseline` does. There is no memory model at the first site.
@@ -72,7 +74,7 @@ class ModelPair(nn.Module):
 
         outputs = self.working.outputs(batch)
         losses = self.working.losses_of(outputs)
-        half = 0 if self.form == "replay" else -1
+        half = _REFERENCE_HALF if self.form == "replay" else _CURRENT_HALF
         remembered = self.memory.outputs(batch if self.refresh else _half_alone(batch, half))
         classes = batch["first_class" if self.form in ONE_SIDED else "classes"]
         working, memory = (

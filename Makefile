@@ -30,7 +30,7 @@ gpu-check:
 	$(PYTHON) -m pytest -m cuda
 	$(PYTHON) $(BENCHMARKS)/clustering.py
 	$(PYTHON) $(BENCHMARKS)/scoring.py --queries 3368 --gallery 15913
-	$(PYTHON) $(BENCHMARKS)/step.py --steps 30 \
+	$(PYTHON) $(BENCHMARKS)/step.py --steps 3 \
 		--config-file configs/IDM/duke2market.yml --config-file configs/KRC/viper_market_sysu_msmt.yml
 	$(PYTHON) $(BENCHMARKS)/whole_run.py MODEL.COMPILE True
 

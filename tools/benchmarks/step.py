@@ -1,6 +1,6 @@
 """A whole training step, loading included, against the bare backbone on the same rows.
 
-The bare backbone has stock batch norm, and the step's memory format and precision.
+The bare backbone has stock batch norm, and the step's memory format, precision and compilation.
 """
 
 import argparse
@@ -19,7 +19,9 @@ from reidbridge.modeling.backbone import build_backbone, chain, stages_of
 # isort: split
 from fastreid.engine import HookBase
 
-WARM_UP = 2
+WARM_UP = 2  # rounds
+# A GPU works while the host prepares the next step, which waiting after each one would prevent.
+STEPS_PER_ROUND = 20 if DEVICE.type == "cuda" else 1
 DATA = {
     "SiteTrainer": ["DATASETS.NAMES", "GeneratedPlaza", "DATASETS.TARGETS", "GeneratedSubway"],
     "KRCTrainer": ["DATASETS.NAMES", ["GeneratedPlaza", "GeneratedSubway"]],
@@ -34,42 +36,45 @@ def bare_step(cfg: CfgNode) -> Callable[[], None]:
     for backbone in backbones:
         backbone.to(DEVICE, memory_format=torch.channels_last)
     images = torch.rand(cfg.SOLVER.IMS_PER_BATCH, *cfg.INPUT.SIZE_TRAIN, 3, device=DEVICE)
+    run = torch.compile(chain, dynamic=False) if cfg.MODEL.COMPILE else chain
 
     def step() -> None:
         for backbone, (stem, *later) in zip(backbones, stages, strict=True):
             backbone.zero_grad()
             with autocast(DEVICE, reduced_precision(DEVICE, cfg.SOLVER.AMP.ENABLED)):
-                maps = chain(stem, images.permute(0, 3, 1, 2))
+                maps = run(stem, images.permute(0, 3, 1, 2))
                 maps = torch.cat([maps, maps[: len(maps) // 2]]) if idm else maps
-                maps = chain([module for stage in later for module in stage], maps)
+                maps = run([module for stage in later for module in stage], maps)
             maps.mean().backward()
 
     return step
 
 
 class SideBySide(HookBase):
-    """Runs a bare step after each real one at the last site, and times both."""
+    """Follows each round of real steps at the last site with as many bare ones, and times both."""
 
     def __init__(self, bare: Callable[[], None]) -> None:
         self.bare, self.whole_times, self.bare_times, self.last = bare, [], [], clock()
 
     def after_step(self) -> None:
-        if self.trainer.progress.site == self.trainer.sites[-1].number:
+        progress = self.trainer.progress
+        if progress.site == self.trainer.sites[-1].number and progress.step % STEPS_PER_ROUND == 0:
             ended = clock()
-            self.whole_times.append(ended - self.last)
-            self.bare()
+            self.whole_times.append((ended - self.last) / STEPS_PER_ROUND)
+            for _ in range(STEPS_PER_ROUND):
+                self.bare()
             self.last = clock()
-            self.bare_times.append(self.last - ended)
+            self.bare_times.append((self.last - ended) / STEPS_PER_ROUND)
 
 
-def compare(config: str, steps: int, overrides: list[str]) -> None:
+def compare(config: str, rounds: int, overrides: list[str]) -> None:
     with tempfile.TemporaryDirectory() as folder:
         keys = {
             "OUTPUT_DIR": folder,
             "MODEL.BACKBONE.PRETRAIN": False,
             "DATASETS.TESTS": [],
             "SOLVER.MAX_EPOCH": 1,
-            "SOLVER.ITERS_PER_EPOCH": WARM_UP + steps,
+            "SOLVER.ITERS_PER_EPOCH": (WARM_UP + rounds) * STEPS_PER_ROUND,
             "KRC.PER_SITE": [[1, "SOLVER.ITERS_PER_EPOCH", 1]],
         }
         settings = [part for pair in keys.items() for part in pair]
@@ -79,13 +84,14 @@ def compare(config: str, steps: int, overrides: list[str]) -> None:
         trainer.train()
     whole, bare = median(timer.whole_times[WARM_UP:]), median(timer.bare_times[WARM_UP:])
     dtype = trainer.step.dtype or torch.float32
-    print(f"{config} in {dtype}: whole {whole:.3f} s, bare {bare:.3f} s, ratio {whole / bare:.2f}")
+    times = f"whole {1000 * whole:.1f} ms, bare {1000 * bare:.1f} ms"
+    print(f"{config} in {dtype}: {times}, ratio {whole / bare:.2f}")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--config-file", action="append", help="default: both cpu_small.yml")
-    parser.add_argument("--steps", type=int, default=8)
+    parser.add_argument("--steps", type=int, default=20, help="timed rounds of steps")
     parser.add_argument("opts", nargs="*", metavar="KEY VALUE")
     args = parser.parse_args()
     torch.backends.cudnn.benchmark = True

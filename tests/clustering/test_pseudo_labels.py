@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
+from scipy import sparse
 from sklearn.metrics import adjusted_rand_score
 
 from references import assert_matches, authors, same_partition
@@ -46,6 +47,18 @@ def test_the_camera_aware_distance_and_clusters_match_the_authors(given):
     assert same_partition(pseudo_labels(features, cameras), given["camera_aware_labels"])
     named = [f"door {camera}" for camera in cameras.tolist()]
     assert same_partition(pseudo_labels(features.numpy() * 3, named), given["camera_aware_labels"])
+
+
+@pytest.mark.parametrize("within", [0.1, 0.4, 0.6, 0.9, 0.99])
+def test_no_close_pair_is_ruled_out(within):
+    rng = np.random.default_rng(0)
+    weights = rng.dirichlet([0.3] * 8, 300) * (rng.random((300, 8)) < 0.8) + np.eye(1, 8) / 1000
+    weights /= weights.sum(1, keepdims=True)
+    overlap = np.minimum(weights[:, None], weights).sum(2)
+    expected = np.argwhere(np.triu(1 - overlap / (2 - overlap) <= within, 1))
+    chunks = jaccard.close_pairs(sparse.csr_array(weights), within=within)
+    found = np.hstack([chunk[:2] for chunk in chunks]).T
+    assert sorted(found.tolist()) == expected.tolist() != []
 
 
 def test_one_camera_counts_as_none(given):

@@ -81,15 +81,18 @@ def close_pairs(
     """Yield (rows, columns, distances) of the overlapping pairs at most `within` apart.
 
     Without `right`, the pairs are among the rows of `left`, each given once.
-    Since min(a, b) <= sqrt(a b), one sparse product rules out nearly every pair.
+    Since min(a, b) <= sqrt(a b), one sparse product rules out nearly every pair. A row's lightest
+    weights cannot make a pair close alone, so they skip the product and count as shared in full.
     """
     least_overlap = 2 * (1 - within) / (2 - within)
     others = left if right is None else right
     roots = others.sqrt().T.tocsr()
 
     def of_chunk(start: int) -> list[Pairs]:
-        bounds = left[start : start + _ROWS_PER_CHUNK].sqrt() @ roots
-        possible = np.flatnonzero(bounds.data >= least_overlap - 1e-5)
+        heavy, left_out = _without_lightest(left[start : start + _ROWS_PER_CHUNK], least_overlap)
+        bounds = heavy.sqrt() @ roots
+        needed = np.repeat(least_overlap - left_out - 1e-5, np.diff(bounds.indptr))
+        possible = np.flatnonzero(bounds.data >= needed)
         firsts = start + np.searchsorted(bounds.indptr, possible, "right") - 1
         candidates = np.stack([firsts, bounds.indices[possible]], dtype=np.int32)
         if right is None:
@@ -106,6 +109,14 @@ def close_pairs(
     with ThreadPoolExecutor(torch.get_num_threads()) as threads:  # scipy releases the GIL
         for found in threads.map(of_chunk, range(0, left.shape[0], _ROWS_PER_CHUNK)):
             yield from found
+
+
+def _without_lightest(rows: sparse.csr_array, mass: float) -> tuple[sparse.csr_array, np.ndarray]:
+    """The rows less their smallest entries, and the sum that each lost, which is under `mass`."""
+    counts, heavy = np.diff(rows.indptr), rows.copy()
+    heavy.data[heavy.data * np.repeat(counts, counts) < mass] = 0
+    heavy.eliminate_zeros()
+    return heavy, rows.sum(1) - heavy.sum(1)
 
 
 def _adjacency(lists: np.ndarray) -> sparse.csr_array:

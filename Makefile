@@ -28,7 +28,7 @@ benchmarks:
 gpu-check:
 	@$(PYTHON) -c "import sys, torch; sys.exit(None if torch.cuda.is_available() else 'No GPU was found.')"
 	$(PYTHON) -m pytest -m cuda
-	$(PYTHON) $(BENCHMARKS)/clustering.py
+	$(PYTHON) $(BENCHMARKS)/clustering.py --rounds 1
 	$(PYTHON) $(BENCHMARKS)/scoring.py --queries 3368 --gallery 15913
 	$(PYTHON) $(BENCHMARKS)/step.py --steps 3 \
 		--config-file configs/IDM/duke2market.yml --config-file configs/KRC/viper_market_sysu_msmt.yml

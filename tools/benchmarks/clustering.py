@@ -4,7 +4,7 @@ import argparse
 
 import numpy as np
 import torch
-from common import DEVICE, embeddings, hardware, measure
+from common import DEVICE, embeddings, hardware, measure, typical
 from sklearn.cluster import DBSCAN
 
 from reidbridge import pseudo_labels
@@ -41,12 +41,18 @@ def dense_jaccard(features: torch.Tensor, k1: int = 30, k2: int = 6) -> np.ndarr
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=12_936)
-    features = embeddings(parser.parse_args().rows, 2048)[0]
+    parser.add_argument("--rounds", type=int, default=3, help="the median one is reported")
+    args = parser.parse_args()
+    features = embeddings(args.rows, 2048)[0]
     print(hardware())
-    ours = measure(lambda: pseudo_labels(features.to(DEVICE)))
+    contenders = (
+        lambda: pseudo_labels(features.to(DEVICE)),
+        lambda: dbscan(compute_jaccard_distance(features, 30, 6, search_option=3)),
+    )
+    rounds = [[measure(work) for work in contenders] for _ in range(args.rounds)]
+    ours, theirs = map(typical, zip(*rounds, strict=True))
     clusters, outliers = ours.result.max() + 1, (ours.result < 0).mean()
     print(f"reidbridge: {ours}; {clusters} clusters, {outliers:.0%} outliers")
-    theirs = measure(lambda: dbscan(compute_jaccard_distance(features, 30, 6, search_option=3)))
     print(f"fast-reid:  {theirs}; {theirs.seconds / ours.seconds:.1f} times as long")
     print(
         "The dense definition gives the same labels:",

@@ -3,7 +3,7 @@
 import platform
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import psutil
@@ -50,6 +50,12 @@ def measure(work: Callable[[], Any]) -> Measured:
         done.set()
     seconds, cpu_seconds = clock() - started, time.process_time() - cpu_started
     return Measured(result, seconds, cpu_seconds, (max(resident) - resident[0]) / 1e9)
+
+
+def typical(runs: Sequence[Measured]) -> Measured:
+    """The run of median time, with the most memory that any took."""
+    middle = sorted(runs, key=lambda run: run.seconds)[len(runs) // 2]
+    return middle._replace(gigabytes=max(run.gigabytes for run in runs))
 
 
 def embeddings(rows: int, width: int, per_person: int = 17) -> tuple[torch.Tensor, ...]:

@@ -50,10 +50,11 @@ def test_the_mixer_matches_the_authors(given):
     assert torch.autograd.grad(factors[0, 0], source, allow_unused=True) == (None,)
 
 
+@pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize(("kind", "collapses"), [(LearnedMixer, True), (BalancedMixer, False)])
-def test_the_feature_bridge_collapses_only_the_plain_mixer(kind, collapses):
+def test_only_the_plain_mixer_collapses_and_always_onto_the_source(kind, collapses, seed):
     """With a linear network after the mixer, Eq. 7 is 2a(1 - a) times the parents' distance."""
-    torch.manual_seed(0)
+    torch.manual_seed(seed)
     mixer = kind(channels=64)
     optimizer = torch.optim.Adam(mixer.parameters(), 3.5e-4)
     for _ in range(150):
@@ -63,7 +64,8 @@ def test_the_feature_bridge_collapses_only_the_plain_mixer(kind, collapses):
         loss.backward()
         optimizer.step()
     deviation, mean = torch.std_mean(factors[:, 0])
-    assert (abs(mean - 0.5) > 0.45) == (deviation < 0.05) == collapses
+    assert mean.item() == pytest.approx(1 if collapses else 0.5, abs=0.05)
+    assert (deviation < 0.05) == collapses
 
 
 def test_mixup_draws_from_the_beta_distribution():

@@ -18,7 +18,11 @@ def mix(source: Tensor, target: Tensor, factors: Tensor) -> Tensor:
 
 
 class LearnedMixer(nn.Module):
-    """Eq. 1. As in the authors' code, the maps are detached and there is no activation."""
+    """Eq. 1. As in the authors' code, the maps are detached and there is no activation.
+
+    Its factors tend to settle at the end of the path that they start nearer to. It starts nearer
+    the source, whose labels are true, and does not leave that to the seed.
+    """
 
     def __init__(self, channels: int, reduction: int = 2) -> None:
         super().__init__()
@@ -26,6 +30,8 @@ class LearnedMixer(nn.Module):
         self.fc1 = nn.Linear(2 * channels, channels)
         self.fc2 = nn.Linear(channels, hidden)
         self.fc3 = nn.Linear(hidden, 2)
+        with torch.no_grad():
+            self.fc3.bias += torch.tensor([1.0, -1.0])
 
     def logits(self, source: Tensor, target: Tensor) -> Tensor:
         summaries = (

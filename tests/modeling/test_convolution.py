@@ -32,6 +32,17 @@ def test_values_and_gradients_are_those_of_the_stock_convolution(size, stride, b
     torch.testing.assert_close(through(ours), through(stock))
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_autocast_gives_what_it_gives_the_stock_convolution(dtype):
+    torch.manual_seed(0)
+    stock = nn.Conv2d(8, 4, 3, padding=1)
+    ours = copy.deepcopy(stock)
+    speed_up_narrow_maps(ours)
+    maps = torch.randn(2, 8, 4, 2, dtype=dtype)
+    with torch.autocast("cpu", torch.bfloat16):
+        torch.testing.assert_close(ours(maps), stock(maps), atol=0.01, rtol=0.01)
+
+
 @pytest.mark.parametrize(
     "form",
     [

@@ -10,15 +10,15 @@ _WIDEST_OUTPUT = 2
 class NarrowMapConv2d(nn.Conv2d):
     """One matrix product for the whole batch, where the stock CPU kernel is slow.
 
-    That kernel needs long rows: on the 4×2 maps of a 128×64 crop it takes three times as long.
-    Wider maps, other devices and precisions, and compiled or exported graphs keep it.
+    That kernel needs long rows: on the 4×2 maps of a 128×64 crop it takes two to three times as
+    long. Wider maps, other devices, and compiled or exported graphs keep it.
     """
 
     def forward(self, maps: Tensor) -> Tensor:
         down, across = self.stride
         height, width = maps.shape[2:]
         eager_on_cpu = maps.is_cpu and not (torch.compiler.is_compiling() or torch.jit.is_tracing())
-        if not (eager_on_cpu and maps.dtype == torch.float32 and width <= _WIDEST_OUTPUT * across):
+        if not (eager_on_cpu and width <= _WIDEST_OUTPUT * across):
             return super().forward(maps)
         padded = F.pad(maps.permute(0, 2, 3, 1), (0, 0, 1, 1, 1, 1))  # [N, H + 2, W + 2, C]
         taps = [

@@ -22,6 +22,7 @@ benchmarks:
 	$(PYTHON) $(BENCHMARKS)/scale.py
 	$(PYTHON) $(BENCHMARKS)/scoring.py
 	$(PYTHON) $(BENCHMARKS)/step.py
+	$(PYTHON) $(BENCHMARKS)/precision.py
 	$(PYTHON) $(BENCHMARKS)/manifest.py
 
 # Needs no network and no data.

@@ -16,6 +16,7 @@ TINY_KEYS = [str(part) for pair in TINY.items() if "EPOCH" not in pair[0] for pa
         ("scale", ["--rows", "300"], "adjusted Rand index 1.000"),
         ("manifest", ["--rows", "200"], "2,000 images decoded"),
         ("step", ["--steps", "1", *TINY_KEYS], "configs/KRC/cpu_small.yml in torch.float32: whole"),
+        ("precision", ["--steps", "1", *TINY_KEYS], "times as fast"),
         (
             "whole_run",
             ["--people", "4", *TINY_KEYS, "SOLVER.ITERS_PER_EPOCH", "1"],

@@ -3,29 +3,19 @@
 The bare backbone has stock batch norm, and the step's memory format, precision and compilation.
 """
 
-import argparse
-import tempfile
 from collections.abc import Callable
 from statistics import median
 
 import torch
-from common import DEVICE, clock, hardware
+from common import DEVICE, clock
+from rounds import STEPS_PER_ROUND, WARM_UP, brief_trainer, for_each_config, round_ended
 
-from reidbridge import TRAINER_REGISTRY, load_config
 from reidbridge.config import CfgNode
 from reidbridge.engine.precision import autocast, reduced_precision
 from reidbridge.modeling.backbone import build_backbone, chain, stages_of
 
 # isort: split
 from fastreid.engine import HookBase
-
-WARM_UP = 2  # rounds
-# A GPU works while the host prepares the next step, which waiting after each one would prevent.
-STEPS_PER_ROUND = 20 if DEVICE.type == "cuda" else 1
-DATA = {
-    "SiteTrainer": ["DATASETS.NAMES", "GeneratedPlaza", "DATASETS.TARGETS", "GeneratedSubway"],
-    "KRCTrainer": ["DATASETS.NAMES", ["GeneratedPlaza", "GeneratedSubway"]],
-}
 
 
 def bare_step(cfg: CfgNode) -> Callable[[], None]:
@@ -57,8 +47,7 @@ class SideBySide(HookBase):
         self.bare, self.whole_times, self.bare_times, self.last = bare, [], [], clock()
 
     def after_step(self) -> None:
-        progress = self.trainer.progress
-        if progress.site == self.trainer.sites[-1].number and progress.step % STEPS_PER_ROUND == 0:
+        if round_ended(self.trainer):
             ended = clock()
             self.whole_times.append((ended - self.last) / STEPS_PER_ROUND)
             for _ in range(STEPS_PER_ROUND):
@@ -68,18 +57,8 @@ class SideBySide(HookBase):
 
 
 def compare(config: str, rounds: int, overrides: list[str]) -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        keys = {
-            "OUTPUT_DIR": folder,
-            "MODEL.BACKBONE.PRETRAIN": False,
-            "DATASETS.TESTS": [],
-            "SOLVER.MAX_EPOCH": 1,
-            "SOLVER.ITERS_PER_EPOCH": (WARM_UP + rounds) * STEPS_PER_ROUND,
-            "KRC.PER_SITE": [[1, "SOLVER.ITERS_PER_EPOCH", 1]],
-        }
-        settings = [part for pair in keys.items() for part in pair]
-        cfg = load_config(config, [*DATA[load_config(config).TRAINER], *settings, *overrides])
-        trainer, timer = TRAINER_REGISTRY.get(cfg.TRAINER)(cfg), SideBySide(bare_step(cfg))
+    with brief_trainer(config, rounds, overrides) as trainer:
+        timer = SideBySide(bare_step(trainer.cfg))
         trainer.register_hooks([timer])
         trainer.train()
     whole, bare = median(timer.whole_times[WARM_UP:]), median(timer.bare_times[WARM_UP:])
@@ -88,17 +67,5 @@ def compare(config: str, rounds: int, overrides: list[str]) -> None:
     print(f"{config} in {dtype}: {times}, ratio {whole / bare:.2f}")
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--config-file", action="append", help="default: both cpu_small.yml")
-    parser.add_argument("--steps", type=int, default=20, help="timed rounds of steps")
-    parser.add_argument("opts", nargs="*", metavar="KEY VALUE")
-    args = parser.parse_args()
-    torch.backends.cudnn.benchmark = True
-    print(hardware())
-    for config in args.config_file or ["configs/IDM/cpu_small.yml", "configs/KRC/cpu_small.yml"]:
-        compare(config, args.steps, args.opts)
-
-
 if __name__ == "__main__":
-    main()
+    for_each_config(compare, __doc__)

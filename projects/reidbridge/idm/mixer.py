@@ -31,7 +31,7 @@ class LearnedMixer(nn.Module):
         self.fc2 = nn.Linear(channels, hidden)
         self.fc3 = nn.Linear(hidden, 2)
         with torch.no_grad():
-            self.fc3.bias += torch.tensor([1.0, -1.0])
+            self.fc3.bias.add_(torch.tensor([1.0, -1.0]))
 
     def logits(self, source: Tensor, target: Tensor) -> Tensor:
         summaries = (

@@ -13,10 +13,12 @@ INPUT:
 KRC:
   EXEMPLARS:
     IDENTITIES: 250
+  PER_SITE:
+    - [small/cuhk03, CLUSTER.EPS, 0.6]  # at 0.5, five images in six start as outliers
 
 SOLVER:
-  MAX_EPOCH: 6
-  ITERS_PER_EPOCH: 40
-  STEPS: [5]
+  MAX_EPOCH: 10
+  ITERS_PER_EPOCH: 50
+  STEPS: [8]
 
 OUTPUT_DIR: logs/Stream/cpu_small

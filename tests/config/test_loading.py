@@ -70,6 +70,17 @@ def test_values_as_users_type_them(tmp_path, monkeypatch):
     assert parse_config(cfg.dump()) == cfg
 
 
+def test_a_list_reads_the_same_on_the_command_line_as_in_a_file(tmp_path):
+    rules = "[[small/market, CLUSTER.EPS, 0.6], [1, SOLVER.STEPS, [2, 4]]]"
+    (tmp_path / "mine.yml").write_text(f"KRC:\n  PER_SITE: {rules}")
+    expected = [["small/market", "CLUSTER.EPS", 0.6], [1, "SOLVER.STEPS", [2, 4]]]
+    assert expected == load_config(tmp_path / "mine.yml").KRC.PER_SITE
+    assert expected == load_config(IDM, ["KRC.PER_SITE", rules]).KRC.PER_SITE
+    for faulty in (rules[:-1], "small/market"):
+        with pytest.raises(UserError, match="takes a list"):
+            load_config(IDM, ["KRC.PER_SITE", faulty])
+
+
 def test_flags_may_follow_overrides(tmp_path):
     words = arguments(IDM, tmp_path)
     assert "Epoch 1/1" in succeeds(*words, "--num-gpus", 1, "SOLVER.MAX_EPOCH", 1, "--resume")

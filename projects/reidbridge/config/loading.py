@@ -140,6 +140,9 @@ def _convert(key: str, given: Any, kind: Any) -> Any:
         return value if isinstance(value, str) else str(given)
     if key in _NAME_LISTS and isinstance(given, str | Path) and not isinstance(value, list | tuple):
         value = _unquoted_names(key, _convert(key, given, str))
+    if kind in (list, tuple) and isinstance(value, str):
+        with contextlib.suppress(yaml.YAMLError):
+            value = yaml.safe_load(value)  # a list with bare words, as a config file has it
     if kind in (list, tuple) and isinstance(value, list | tuple):
         return kind(map(str, value) if key in _NAME_LISTS else value)
     if type(value) is kind or (kind is float and type(value) is int):

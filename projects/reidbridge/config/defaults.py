@@ -108,6 +108,8 @@ def _add_krc_keys(cfg: CfgNode) -> None:
     # Eq. 9 and Eq. 10.
     cfg.KRC.MODEL_CONSOLIDATION = True
     cfg.KRC.FEATURE_CONSOLIDATION = True
+    # In Eq. 10, fade the memory model out on images that look like the newest site.
+    cfg.KRC.MEMORY_GATE = False
     # Also train each site alone, for Eq. 12.
     cfg.KRC.FORWARD_TRANSFER = False
     # The entry that scores a site, when it is not the site's own. Meant for PER_SITE.

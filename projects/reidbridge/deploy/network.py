@@ -1,6 +1,7 @@
 """A checkpoint as a plain images-to-embeddings module."""
 
 import hashlib
+from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 
@@ -61,9 +62,14 @@ class Network(nn.Module):
             backbone.LAST_STRIDE,
         ]
         digest = hashlib.blake2b(repr(settings).encode(), digest_size=12)
-        for member in self.model.members[: 2 if self.fused else 1]:
-            parts = (member.backbone, member.heads.pool_layer, member.heads.bottleneck)
-            tensors = [value for part in parts for value in tensors_in(part.state_dict()).values()]
-            for value in (member.pixel_mean, member.pixel_std, *tensors):
-                digest.update(value.cpu().contiguous().numpy().tobytes())
+        for value in self._deciding_tensors():
+            digest.update(value.cpu().contiguous().numpy().tobytes())
         return digest.hexdigest()
+
+    def _deciding_tensors(self) -> Iterator[Tensor]:
+        for member in self.model.members[: 2 if self.fused else 1]:
+            yield from (member.pixel_mean, member.pixel_std)
+            for part in (member.backbone, member.heads.pool_layer, member.heads.bottleneck):
+                yield from tensors_in(part.state_dict()).values()
+        if self.fused and isinstance(self.model, ModelPair) and self.model.gate is not None:
+            yield from self.model.gate.buffers()

@@ -24,7 +24,7 @@ _FIXED_KEYS = (
     "SOLVER.ITERS_PER_EPOCH",
     "SOLVER.OPT",
 )
-_FREE_KEYS = (*INCIDENTAL_KEYS, "DATASETS.TESTS", "KRC.PER_SITE")
+_FREE_KEYS = (*INCIDENTAL_KEYS, "DATASETS.TESTS", "KRC.PER_SITE", "KRC.MEMORY_GATE")
 
 
 def checkpoint_to_resume(folder: RunFolder, cfg: CfgNode, resume: bool) -> Checkpoint | None:

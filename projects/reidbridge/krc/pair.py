@@ -7,6 +7,7 @@ import torch
 from fastreid.config import CfgNode, configurable
 from torch import Tensor, nn
 
+from reidbridge.krc.gate import MemoryGate
 from reidbridge.krc.losses import ONE_SIDED, distillation
 from reidbridge.modeling.losses import STATISTIC
 from reidbridge.modeling.paired import (
@@ -16,7 +17,7 @@ from reidbridge.modeling.paired import (
     full_precision,
     member_state,
 )
-from reidbridge.modeling.weight_files import State
+from reidbridge.modeling.weight_files import State, load_strictly
 
 _REFERENCE_HALF, _CURRENT_HALF = 0, -1  # places in what `_halves` returns
 
@@ -29,6 +30,7 @@ class ModelPair(nn.Module):
     """
 
     memory: PairedBaseline | None
+    gate: MemoryGate | None  # from the end of a site to the start of the next
 
     @configurable
     def __init__(
@@ -41,9 +43,9 @@ class ModelPair(nn.Module):
         fuse: bool = True,
     ) -> None:
         super().__init__()
-        self.working, self.memory = working, None
+        self.working, self.memory, self.gate = working, None, None
         self.form, self.temperature, self.refresh, self.fuse = form, temperature, refresh, fuse
-        self.register_load_state_dict_pre_hook(ModelPair._make_room_for_memory)
+        self.register_load_state_dict_pre_hook(ModelPair._make_room)
 
     @classmethod
     def from_config(cls, cfg: CfgNode) -> dict[str, Any]:
@@ -69,7 +71,8 @@ class ModelPair(nn.Module):
         if self.memory is None or not (self.training or self.fuse):
             return self.working(batch)
         if not self.training:
-            return torch.cat([self.working(batch), self.memory(batch)], 1)  # Eq. 10
+            parts = [self.working(batch), self.memory(batch)]
+            return torch.cat(parts, 1) if self.gate is None else self.gate(*parts)  # Eq. 10
         assert not isinstance(batch, Tensor)
 
         outputs = self.working.outputs(batch)
@@ -105,18 +108,22 @@ class ModelPair(nn.Module):
             for name, value in self.working.state_dict().items():
                 if value.is_floating_point():
                     value.lerp_(remembered[name], 1 - working_share)
-        self.memory = None
+        self.memory = self.gate = None
 
     def load_weights(self, state: State, source: object) -> None:
-        """Start from any re-ID checkpoint, with its memory model if it has one."""
+        """Start from any re-ID checkpoint, with its memory model and gate if it has them."""
+        self._make_room(state, "")
         self.working.load_weights(state, source)
         if remembered := member_state(state, "memory"):
-            self.remember()
             self.members[1].load_weights(remembered, source)
+        if self.gate is not None:
+            load_strictly(self.gate, member_state(state, "gate"), source, lambda _: False)
 
-    def _make_room_for_memory(self, state: State, prefix: str, *_: Any) -> None:
+    def _make_room(self, state: State, prefix: str, *_: Any) -> None:
         if self.memory is None and member_state(state, f"{prefix}memory"):
             self.remember()
+        if self.gate is None and member_state(state, f"{prefix}gate"):
+            self.gate = MemoryGate(self.working.heads.weight.shape[1]).to(self.working.device)
 
 
 def _halves(rows: Tensor, reference: bool) -> tuple[Tensor, ...]:

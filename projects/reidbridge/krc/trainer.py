@@ -1,6 +1,7 @@
 """The trainer that goes from site to site (Algorithm 1)."""
 
 import logging
+import math
 from functools import cached_property, partial
 from typing import Any
 
@@ -23,12 +24,15 @@ from reidbridge.errors import UserError
 from reidbridge.evaluation import Scores
 from reidbridge.krc import stream, transfer
 from reidbridge.krc.exemplars import ExemplarStore
+from reidbridge.krc.gate import MemoryGate
 from reidbridge.krc.losses import ONE_SIDED
 from reidbridge.krc.pair import ModelPair
 from reidbridge.modeling import PairedBaseline
 from reidbridge.registry import EXEMPLAR_SELECTOR_REGISTRY, TRAINER_REGISTRY, lookup
 
 logger = logging.getLogger(__name__)
+
+_GATE_IMAGES = 2000  # at most, of the earlier sites and of the newest
 
 
 @TRAINER_REGISTRY.register()
@@ -169,6 +173,8 @@ class KRCTrainer(SiteTrainer):
         )
 
     def finish_site(self, site: Site) -> dict[str, Any]:
+        if self.cfg.KRC.MEMORY_GATE:
+            self._fit_gate(site)
         record = super().finish_site(site)
         if self.cfg.KRC.REFERENCE == "exemplars":
             self._keep_exemplars(site)
@@ -202,6 +208,16 @@ class KRCTrainer(SiteTrainer):
         return lookup(
             EXEMPLAR_SELECTOR_REGISTRY, cfg.KRC.EXEMPLARS.SELECTOR, "KRC.EXEMPLARS.SELECTOR"
         )(cfg)
+
+    def _fit_gate(self, site: Site) -> None:
+        memory, earlier = self.model.memory, self.reference(site)
+        if memory is None or earlier is None:
+            return
+        sides = [
+            self.extract(memory, pool.paths[:: math.ceil(len(pool) / _GATE_IMAGES)])
+            for pool in (earlier, site.current)
+        ]
+        self.model.gate = on_main(lambda: MemoryGate.telling_apart(*sides)).to(self.device)
 
     def _keep_exemplars(self, site: Site) -> None:
         """At an unlabelled site, the last epoch's clusters stand in for identities."""

@@ -11,8 +11,6 @@ INPUT:
     SIZE: 4
 
 KRC:
-  EXEMPLARS:
-    IDENTITIES: 250
   PER_SITE:
     - [small/cuhk03, CLUSTER.EPS, 0.6]  # at 0.5, five images in six start as outliers
 

@@ -88,6 +88,8 @@ def _add_cluster_keys(cfg: CfgNode) -> None:
     cfg.CLUSTER.K2 = 6
     cfg.CLUSTER.CAMERA_AWARE = False
     cfg.CLUSTER.CENTRE_CAMERAS = False
+    # Apply those two as published, without asking whether people cross the cameras.
+    cfg.CLUSTER.ASSUME_CROSSING = False
     # Read the true identities of TARGETS instead of clustering: an upper bound, not a method.
     cfg.CLUSTER.ORACLE = False
 

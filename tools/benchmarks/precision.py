@@ -6,7 +6,7 @@ import torch
 from common import DEVICE, clock
 from rounds import STEPS_PER_ROUND, WARM_UP, brief_trainer, for_each_config, round_ended
 
-from reidbridge.engine.precision import reduced_precision
+from reidbridge.device import reduced_precision
 
 # isort: split
 from fastreid.engine import HookBase

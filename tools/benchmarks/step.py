@@ -11,7 +11,7 @@ from common import DEVICE, clock
 from rounds import STEPS_PER_ROUND, WARM_UP, brief_trainer, for_each_config, round_ended
 
 from reidbridge.config import CfgNode
-from reidbridge.engine.precision import autocast, reduced_precision
+from reidbridge.device import autocast, reduced_precision
 from reidbridge.modeling.backbone import build_backbone, chain, stages_of
 
 # isort: split

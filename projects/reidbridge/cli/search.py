@@ -6,7 +6,7 @@ from pathlib import Path
 from reidbridge.cli.arguments import add_embedder_arguments, embedder_from, positive, require_suffix
 from reidbridge.deploy.embeddings import Embeddings
 from reidbridge.deploy.search import as_table, search, write_csv, write_picture
-from reidbridge.engine.launch import choose_device
+from reidbridge.device import choose_device
 
 _WRITERS = {".csv": write_csv, ".png": write_picture, ".jpg": write_picture}
 

@@ -13,7 +13,7 @@ from tqdm import tqdm
 
 from reidbridge.data.images import load_image, to_rgb
 from reidbridge.deploy.network import Network
-from reidbridge.engine.launch import choose_device
+from reidbridge.device import autocast, choose_device, exact_float32, memory_advice
 from reidbridge.errors import UserError
 
 Picture = str | os.PathLike[str] | Image.Image | np.ndarray | torch.Tensor
@@ -24,7 +24,8 @@ class Embedder:
 
     Args:
         checkpoint: a ``.pth`` file that reidbridge wrote, or a finished run's folder.
-        device: "cuda" falls back to the CPU when there is no GPU.
+        device: "cuda" falls back to the CPU when there is no GPU. A GPU that torch cannot use,
+            as with too old a driver, is refused.
         batch_size: the images that go through the network at once.
     """
 
@@ -35,7 +36,8 @@ class Embedder:
             raise UserError("batch_size must be 1 or more.")
         self._device, self._batch_size = choose_device(str(device)), batch_size
         self._network = Network(checkpoint)
-        self._network.to(self._device).to(memory_format=torch.channels_last)
+        with memory_advice("loading the model", "Choose another device, such as cuda:1 or cpu."):
+            self._network.to(self._device).to(memory_format=torch.channels_last)
 
     @property
     def model_id(self) -> str:
@@ -55,10 +57,15 @@ class Embedder:
             for start in range(0, len(pictures), self._batch_size):
                 rows = slice(start, start + self._batch_size)
                 batch = torch.from_numpy(np.stack(list(threads.map(self._prepare, pictures[rows]))))
-                found = self._network(batch.to(self._device).permute(0, 3, 1, 2).float())
-                embeddings[rows] = found.cpu().numpy()
+                embeddings[rows] = self._embed(batch)
                 bar.update(len(batch))
         return embeddings
+
+    def _embed(self, batch: torch.Tensor) -> np.ndarray:
+        """[N, H, W, 3] uint8 to [N, D], in float32 whatever the caller has set."""
+        remedy = f"Lower --batch-size (Embedder's batch_size) from {self._batch_size}."
+        with memory_advice("embedding", remedy), exact_float32(), autocast(self._device, None):
+            return self._network(batch.to(self._device).permute(0, 3, 1, 2).float()).cpu().numpy()
 
     def _prepare(self, picture: Picture) -> np.ndarray:
         if isinstance(picture, str | os.PathLike):

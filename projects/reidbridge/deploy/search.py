@@ -14,12 +14,14 @@ from tabulate import tabulate
 from reidbridge.clustering.neighbours import on_gpu_if_possible
 from reidbridge.data.images import DamagedImage, load_image
 from reidbridge.deploy.embeddings import Embeddings
+from reidbridge.device import memory_advice
 from reidbridge.errors import printable
 from reidbridge.files import atomic_write, write_bytes
 
 logger = logging.getLogger(__name__)
 
 PICTURED_QUERIES, PICTURED_MATCHES = 50, 20
+_MOST_MATCHES_ON_A_GPU = 2048  # faiss-gpu's limit
 _TILE, _CAPTION, _GAP = (64, 128), 16, 6
 
 
@@ -34,9 +36,13 @@ def search(
     query: Embeddings, gallery: Embeddings, top: int, device: torch.device
 ) -> list[list[Match]]:
     """An exact search; one list for each query."""
-    index = on_gpu_if_possible(faiss.IndexFlatIP(gallery.rows.shape[1]), device)
-    index.add(gallery.rows)
-    cosines, numbers = index.search(query.rows, min(top, len(gallery.paths)))
+    top = min(top, len(gallery.paths))
+    index: faiss.Index = faiss.IndexFlatIP(gallery.rows.shape[1])
+    with memory_advice("searching", "Add --device cpu, which finds the same matches."):
+        if top <= _MOST_MATCHES_ON_A_GPU:
+            index = on_gpu_if_possible(index, device)
+        index.add(gallery.rows)
+        cosines, numbers = index.search(query.rows, top)
     return [
         [
             Match(path, at + 1, gallery.paths[number], float(row[at]))

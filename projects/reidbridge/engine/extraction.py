@@ -10,8 +10,8 @@ from tqdm import tqdm
 from reidbridge.config import CfgNode
 from reidbridge.data.loader import ImageLoader
 from reidbridge.data.transforms import Resize
+from reidbridge.device import autocast, exact_float32, memory_advice
 from reidbridge.distributed import own_turns, sum_over_ranks
-from reidbridge.engine.precision import autocast
 
 
 def flip_averaged(model: nn.Module, images: Tensor, flip: bool) -> Tensor:
@@ -26,6 +26,8 @@ class Extractor:
         self.batch_size = cfg.TEST.IMS_PER_BATCH
 
     @torch.no_grad()
+    @exact_float32()
+    @memory_advice("embedding", "Lower TEST.IMS_PER_BATCH, and go on with --resume.")
     def __call__(
         self,
         model: nn.Module,

@@ -13,6 +13,7 @@ import torch.distributed as dist
 from fastreid.engine import launch as launch_on_gpus
 from fastreid.utils import comm
 
+from reidbridge.device import parse_device
 from reidbridge.engine.interrupts import Interrupted, handling_stop_signals
 from reidbridge.errors import UserError
 
@@ -25,28 +26,6 @@ class Cluster:
     machines: int = 1
     machine_rank: int = 0
     url: str = "auto"
-
-
-def parse_device(name: str) -> torch.device:
-    if (
-        name.partition(":")[0] not in ("cpu", "cuda")
-        or not (name.partition(":")[2] or "0").isdigit()
-    ):
-        raise UserError(f"The device must be cpu, cuda or one such as cuda:1, not {name!r}.")
-    return torch.device(name)
-
-
-def choose_device(name: str) -> torch.device:
-    """This process's device. Without a GPU, "cuda" means the CPU."""
-    device = parse_device(name)
-    if device.type == "cpu" or not torch.cuda.is_available():
-        return torch.device("cpu")
-    if device.index is None or comm.get_world_size() > 1:
-        return torch.device("cuda", torch.cuda.current_device())
-    if device.index >= torch.cuda.device_count():
-        raise UserError(f"There is no {name}: this machine has {torch.cuda.device_count()} GPUs.")
-    torch.cuda.set_device(device)
-    return device
 
 
 def launch(work: Callable[[], None], device: str, cluster: Cluster) -> None:

@@ -10,10 +10,10 @@ import torch
 from fastreid.utils import comm
 
 from reidbridge.config import CfgNode
+from reidbridge.device import reduced_precision
 from reidbridge.distributed import on_main
 from reidbridge.engine.evaluator import Evaluator, write_results
 from reidbridge.engine.logs import log_to_file, log_to_terminal
-from reidbridge.engine.precision import reduced_precision
 from reidbridge.engine.run_folder import RunFolder
 from reidbridge.engine.trainer import SiteTrainer
 from reidbridge.engine.weights import load_configured_weights, without_pretraining

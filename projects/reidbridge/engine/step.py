@@ -10,8 +10,8 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from reidbridge.config import CfgNode
+from reidbridge.device import autocast, reduced_precision
 from reidbridge.distributed import average_over_ranks
-from reidbridge.engine.precision import autocast, reduced_precision
 from reidbridge.engine.solver import build_optimizer
 from reidbridge.modeling.losses import STATISTIC
 from reidbridge.modeling.norm import running_statistics

@@ -17,6 +17,7 @@ from reidbridge.config import CfgNode, with_overrides
 from reidbridge.data.inspection import ScoringSet
 from reidbridge.data.loader import ImageLoader
 from reidbridge.data.pool import Pool
+from reidbridge.device import choose_device, reduced_precision
 from reidbridge.distributed import on_main
 from reidbridge.engine import labelling, samples, sites
 from reidbridge.engine.batch_sizes import check_batch_size, group_size
@@ -25,10 +26,8 @@ from reidbridge.engine.checkpoint import Checkpoint, Progress, without_loss_memo
 from reidbridge.engine.evaluator import Evaluator, write_results
 from reidbridge.engine.extraction import Extractor
 from reidbridge.engine.interrupts import Interrupted, StopRequests, handling_stop_signals
-from reidbridge.engine.launch import choose_device
 from reidbridge.engine.logs import log_to_file
 from reidbridge.engine.monitor import Monitor, describe, diverged
-from reidbridge.engine.precision import reduced_precision
 from reidbridge.engine.resuming import checkpoint_to_resume
 from reidbridge.engine.run_folder import RunFolder
 from reidbridge.engine.sites import Site

@@ -6,6 +6,7 @@ from fastreid.config import CfgNode
 from fastreid.evaluation.query_expansion import aqe
 from torch import Tensor
 
+from reidbridge.device import exact_float32, memory_advice
 from reidbridge.errors import UserError
 from reidbridge.evaluation.ranking import Distances, Labels, ranking_metrics
 from reidbridge.evaluation.reranking import reranked
@@ -18,6 +19,8 @@ _ROC_RATES = (1e-4, 1e-3, 1e-2)
 
 
 @torch.no_grad()
+@exact_float32()
+@memory_advice("scoring", "Name fewer test images, or score with --eval-only and MODEL.DEVICE cpu.")
 def score(
     query_features: Tensor,
     gallery_features: Tensor,

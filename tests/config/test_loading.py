@@ -5,7 +5,7 @@ import pytest
 
 from reidbridge import UserError, load_config
 from reidbridge.config import get_cfg, parse_config
-from reidbridge.config.loading import _leaves
+from reidbridge.config.choices import leaves
 from support import IDM, ROOT, arguments, refusal, succeeds
 
 
@@ -87,6 +87,6 @@ def test_flags_may_follow_overrides(tmp_path):
 
 
 def test_the_manual_lists_exactly_the_added_keys():
-    added = dict(_leaves(get_cfg())).keys() - dict(_leaves(fastreid.config.get_cfg())).keys()
+    added = dict(leaves(get_cfg())).keys() - dict(leaves(fastreid.config.get_cfg())).keys()
     manual = (ROOT / "docs/config.md").read_text().partition("## fast-reid's keys")[0]
     assert set(re.findall(r"^\| `([A-Z_.0-9]+)` \|", manual, re.MULTILINE)) == added | {"CUSTOM"}

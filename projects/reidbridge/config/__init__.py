@@ -2,7 +2,23 @@
 
 from fastreid.config import CfgNode
 
+from reidbridge.config.choices import chosen
 from reidbridge.config.defaults import get_cfg
-from reidbridge.config.loading import differences, load_config, parse_config, with_overrides
+from reidbridge.config.loading import (
+    differences,
+    load_config,
+    parse_config,
+    with_choices,
+    with_overrides,
+)
 
-__all__ = ["CfgNode", "differences", "get_cfg", "load_config", "parse_config", "with_overrides"]
+__all__ = [
+    "CfgNode",
+    "chosen",
+    "differences",
+    "get_cfg",
+    "load_config",
+    "parse_config",
+    "with_choices",
+    "with_overrides",
+]

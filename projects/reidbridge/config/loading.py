@@ -2,14 +2,16 @@
 
 import ast
 import contextlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from importlib import resources
 from pathlib import Path
 from typing import Any
 
+import fastreid.config
 import yaml
 from fastreid.config import CfgNode
 
+from reidbridge.config.choices import leaves, record_layer
 from reidbridge.config.defaults import CONFIG_VERSION, get_cfg
 from reidbridge.config.validation import validate
 from reidbridge.errors import UserError, suggest
@@ -21,16 +23,25 @@ _NAME_LISTS = ("DATASETS.NAMES", "DATASETS.TARGETS", "DATASETS.TESTS", "MODEL.LO
 def load_config(file: str | Path, overrides: Sequence[Any] = ()) -> CfgNode:
     """The frozen config of a path or a shipped name, with KEY VALUE overrides."""
     cfg = get_cfg()
+    record_layer(cfg)
     _merge_file(cfg, _find(str(file), Path()), ())
-    return with_overrides(cfg, overrides)
+    return with_choices(cfg, overrides)
 
 
 def parse_config(text: str) -> CfgNode:
     """The config that `CfgNode.dump` wrote. Keys added since then take their defaults."""
     cfg = get_cfg()
-    for key, value in _leaves(yaml.safe_load(text)):
+    for key, value in leaves(yaml.safe_load(text)):
         _assign(cfg, key, value)
+    record_layer(cfg)
     return with_overrides(cfg, ())
+
+
+def with_choices(cfg: CfgNode, overrides: Sequence[Any]) -> CfgNode:
+    """`with_overrides` for those that the user gave, whose keys count as `chosen`."""
+    cfg = with_overrides(cfg, overrides)
+    record_layer(cfg, map(str, overrides[::2]))
+    return cfg
 
 
 def with_overrides(cfg: CfgNode, overrides: Sequence[Any]) -> CfgNode:
@@ -42,7 +53,7 @@ def with_overrides(cfg: CfgNode, overrides: Sequence[Any]) -> CfgNode:
     for key, value in zip(overrides[::2], overrides[1::2], strict=True):
         _assign(cfg, str(key), value)
     check_version(cfg.VERSION, CONFIG_VERSION, "The config")
-    validate(dict(_leaves(cfg)), dict(_leaves(get_cfg())))
+    validate(dict(leaves(cfg)), dict(leaves(get_cfg())))
     cfg.freeze()
     return cfg
 
@@ -51,33 +62,36 @@ def differences(
     old: CfgNode, new: CfgNode, within: Iterable[str], ignoring: Iterable[str] = ()
 ) -> list[str]:
     """Describe the keys that differ, among those that start with any of `within`."""
-    before = dict(_leaves(old))
+    before = dict(leaves(old))
     return [
         f"{key} was {before.get(key)!r} and is {value!r}"
-        for key, value in _leaves(new)
+        for key, value in leaves(new)
         if key.startswith(tuple(within))
         and not key.startswith(tuple(ignoring))
         and before.get(key) != value
     ]
 
 
-def _leaves(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for name, value in tree.items():
-        if isinstance(value, Mapping):
-            yield from _leaves(value, f"{prefix}{name}.")
-        else:
-            yield f"{prefix}{name}", value
-
-
 def _find(name: str, folder: Path) -> Path:
     path = folder / Path(name).expanduser()
     if path.is_file():
         return path.resolve()
-    root = Path(str(resources.files("reidbridge.configs")))
-    shipped = {f"configs/{file.relative_to(root).as_posix()}": file for file in root.rglob("*.yml")}
+    shipped = _shipped()
     if file := shipped.get(Path(name).as_posix()):
         return file.resolve()
     raise UserError(f"There is no config file {path}. {suggest(name, shipped)}")
+
+
+def _shipped() -> dict[str, Path]:
+    root = Path(str(resources.files("reidbridge.configs")))
+    return {f"configs/{file.relative_to(root).as_posix()}": file for file in root.rglob("*.yml")}
+
+
+def _is_users_own(path: Path, keys: set[str]) -> bool:
+    """Neither a shipped config, wherever it lies, nor a run's dump of every key."""
+    namesakes = (file for file in _shipped().values() if file.name == path.name)
+    shipped = path.read_bytes().split() in (file.read_bytes().split() for file in namesakes)
+    return not shipped and not keys >= dict(leaves(fastreid.config.get_cfg())).keys()
 
 
 def _merge_file(cfg: CfgNode, path: Path, including: tuple[Path, ...]) -> None:
@@ -92,11 +106,13 @@ def _merge_file(cfg: CfgNode, path: Path, including: tuple[Path, ...]) -> None:
     bases = tree.pop("_BASE_", [])
     for base in bases if isinstance(bases, list) else [bases]:
         _merge_file(cfg, _find(str(base), path.parent), (*including, path))
-    for key, value in _leaves(tree):
+    for key, value in leaves(tree):
         try:
             _assign(cfg, key, value)
         except UserError as error:
             raise UserError(f"{path}: {error}") from error
+    keys = {key for key, _ in leaves(tree)}
+    record_layer(cfg, keys if _is_users_own(path, keys) else ())
 
 
 def _assign(cfg: CfgNode, key: str, value: Any) -> None:
@@ -107,7 +123,7 @@ def _assign(cfg: CfgNode, key: str, value: Any) -> None:
             node = node.setdefault(parent, CfgNode(new_allowed=True))
         node[name] = _literal(value)
         return
-    current = dict(_leaves(cfg))
+    current = dict(leaves(cfg))
     if key not in current:
         raise UserError(f"There is no config key {key}. {suggest(key, current)}")
     for parent in parents:

@@ -12,9 +12,13 @@ _AUTHORS_BRANCH = re.compile(r"(.*)\.BN_(S|T|mix)(\.\w+)")
 _BRANCHES = {"S": REFERENCE, "T": CURRENT, "mix": MIXED}
 _RENAMES = {
     r"^conv\.": "backbone.",
+    r"^base\.0\.": "conv1.",
+    r"^base\.1\.": "bn1.",
+    **{rf"^base\.{stage + 3}\.": f"layer{stage}." for stage in range(1, 5)},
     r"^(conv1|bn1|layer\d)\.": r"backbone.\1.",
     r"^(feat_bn|bottleneck|heads\.bnneck)\.": "heads.bottleneck.0.",
 }
+_IDM_STEM = re.compile(r"conv\.conv1\.|base\.0\.")
 # Only training uses these, and a new run makes its own.
 _DROPPED = re.compile(r"heads\.weight|(heads\.)?classifier\.|losses\.|idm\d\.|pixel_")
 
@@ -30,6 +34,14 @@ def load_weights(model: nn.Module, state: State, source: object) -> None:
     load_strictly(
         model, kept, source, lambda name: bool(_DROPPED.match(name)) or name.startswith("mixer.")
     )
+
+
+def stem_pool_of(state: State) -> str:
+    """The MODEL.BACKBONE.STEM_POOL that another program's checkpoint was trained with.
+
+    IDM's code builds on torchvision's ResNet; KRC's, like fast-reid, on fast-reid's.
+    """
+    return "torchvision" if any(map(_IDM_STEM.match, state)) else "fastreid"
 
 
 def _our_name(name: str) -> str:

@@ -1,0 +1,22 @@
+import pickle
+import shutil
+
+from reidbridge import load_config
+from reidbridge.config import chosen, parse_config, with_choices, with_overrides
+from support import IDM, ROOT
+
+
+def test_own_files_and_overrides_are_choices(tmp_path):
+    (tmp_path / "base.yml").write_text(f"_BASE_: {IDM}\nSEED: 0")
+    (tmp_path / "mine.yml").write_text("_BASE_: base.yml\nSOLVER: {GAMMA: 0.5}")
+    cfg = load_config(tmp_path / "mine.yml", ["CLUSTER.EPS", 0.5])
+    derived = pickle.loads(pickle.dumps(with_overrides(cfg.clone(), ["CLUSTER.K1", 9])))
+    assert chosen(cfg) == chosen(derived) == {"SEED", "SOLVER.GAMMA", "CLUSTER.EPS"}
+    assert chosen(with_choices(parse_config(cfg.dump()), ["CLUSTER.K1", 9])) == {"CLUSTER.K1"}
+
+
+def test_shipped_configs_and_dumps_are_not(tmp_path):
+    shutil.copytree(ROOT / "configs", tmp_path / "configs")
+    (tmp_path / "config.yaml").write_text(load_config(IDM, ["SEED", 3]).dump())
+    for file in (IDM, tmp_path / IDM, tmp_path / "config.yaml"):
+        assert not chosen(load_config(file))

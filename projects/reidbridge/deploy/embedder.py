@@ -1,8 +1,10 @@
 """Embeddings in three lines."""
 
+import itertools
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sized
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +13,7 @@ import torch
 from PIL import Image
 from tqdm import tqdm
 
-from reidbridge.data.images import load_image, to_rgb
+from reidbridge.data.images import decode, read_file, to_rgb
 from reidbridge.deploy.network import Network
 from reidbridge.device import autocast, choose_device, exact_float32, memory_advice
 from reidbridge.errors import UserError
@@ -50,48 +52,57 @@ class Embedder:
 
         One image gives one row. A progress bar appears on a terminal when the work takes a while.
         """
-        pictures = _as_list(images)
-        embeddings = np.empty((len(pictures), self._network.width), np.float32)
-        bar = tqdm(desc="Embedding", total=len(pictures), disable=None, leave=False, delay=1)
+        if isinstance(images, str | os.PathLike | Image.Image) or _is_one_array(images):
+            images = [images]
+        total = len(images) if isinstance(images, Sized) else None
+        pictures = itertools.starmap(_taken, enumerate(images))
+        rows = [np.empty((0, self._network.width), np.float32)]
+        bar = tqdm(desc="Embedding", total=total, disable=None, leave=False, delay=1)
         with bar, ThreadPoolExecutor(torch.get_num_threads()) as threads:
-            for start in range(0, len(pictures), self._batch_size):
-                rows = slice(start, start + self._batch_size)
-                batch = torch.from_numpy(np.stack(list(threads.map(self._prepare, pictures[rows]))))
-                embeddings[rows] = self._embed(batch)
+            while batch := list(itertools.islice(pictures, self._batch_size)):
+                pixels = threads.map(lambda picture: self._network.resize(picture()), batch)
+                rows.append(self._embed(np.stack(list(pixels))))
                 bar.update(len(batch))
-        return embeddings
+        return np.concatenate(rows)
 
-    def _embed(self, batch: torch.Tensor) -> np.ndarray:
+    def _embed(self, pixels: np.ndarray) -> np.ndarray:
         """[N, H, W, 3] uint8 to [N, D], in float32 whatever the caller has set."""
         remedy = f"Lower --batch-size (Embedder's batch_size) from {self._batch_size}."
         with memory_advice("embedding", remedy), exact_float32(), autocast(self._device, None):
-            return self._network(batch.to(self._device).permute(0, 3, 1, 2).float()).cpu().numpy()
+            batch = torch.from_numpy(pixels).to(self._device).permute(0, 3, 1, 2).float()
+            rows = self._network(batch).cpu().numpy()
+        if not (np.isfinite(rows).all() and rows.any(axis=1).all()):
+            raise UserError(
+                f"{self._network.path} has diverged: its embeddings are NaN or of no length.\n"
+                "Use an earlier checkpoint, or train again with a lower SOLVER.BASE_LR."
+            )
+        return rows
 
-    def _prepare(self, picture: Picture) -> np.ndarray:
-        if isinstance(picture, str | os.PathLike):
-            return self._network.resize(load_image(Path(picture)))
-        image = picture if isinstance(picture, Image.Image) else _from_array(picture)
-        return self._network.resize(to_rgb(image))
+
+def _is_one_array(images: Any) -> bool:
+    return getattr(images, "ndim", 0) in (2, 3)
 
 
-def _as_list(images: Any) -> list[Picture]:
-    if isinstance(images, str | os.PathLike | Image.Image) or getattr(images, "ndim", 0) in (2, 3):
-        images = [images]
-    pictures = list(images)
-    for picture in pictures:
-        if isinstance(picture, Image.Image):
-            picture.load()  # Pillow reads lazily, which two threads must not do at once
-    return pictures
+def _taken(index: int, picture: Any) -> Callable[[], Image.Image]:
+    """Copy a picture now, as an iterator may refill its image, array or file. Decoding can wait."""
+    if isinstance(picture, str | os.PathLike):
+        return partial(decode, read_file(Path(picture)), Path(picture))
+    if not isinstance(picture, Image.Image):
+        picture = _from_array(picture)
+    if not picture.width or not picture.height:
+        raise UserError(
+            f"The image at index {index} is empty: uint8 RGB of [{picture.height}, "
+            f"{picture.width}, 3] has no pixels. Leave out boxes that lie outside their frame."
+        )
+    copy = to_rgb(picture)
+    return lambda: copy
 
 
 def _from_array(array: Any) -> Image.Image:
     pixels = np.asarray(array.cpu() if isinstance(array, torch.Tensor) else array)
-    if (
-        pixels.dtype != np.uint8
-        or not pixels.size
-        or pixels.ndim < 2
-        or pixels.shape[2:] not in ((), (3,), (4,))
-    ):
+    if pixels.ndim in (2, 3) and 0 in pixels.shape[:2]:
+        return Image.new("RGB", (pixels.shape[1], pixels.shape[0]))
+    if pixels.dtype != np.uint8 or pixels.ndim < 2 or pixels.shape[2:] not in ((), (3,), (4,)):
         raise UserError(
             f"An image array must be uint8 RGB of [height, width, 3], not {pixels.dtype} of "
             f"{list(pixels.shape)}. OpenCV's arrays are BGR: pass frame[..., ::-1]."

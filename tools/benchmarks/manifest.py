@@ -16,18 +16,16 @@ _FILES_PER_FOLDER = 1000
 
 
 def write_manifest(root: Path, rows: int) -> Path:
-    """Folders are links to one, so that a million paths take a thousand files."""
+    """A file for each row, since links to one file would count once."""
     picture = io.BytesIO()
     Image.new("RGB", (8, 16)).save(picture, "BMP")
-    (root / "crops").mkdir()
-    for number in range(_FILES_PER_FOLDER):
-        (root / "crops" / f"{number}.bmp").write_bytes(picture.getvalue())
     with (root / "list.csv").open("w") as manifest:
         print("path,identity,camera,split", file=manifest)
         for row in range(rows):
             folder, number = divmod(row, _FILES_PER_FOLDER)
             if not number:
-                (root / str(folder)).symlink_to("crops")
+                (root / str(folder)).mkdir()
+            (root / f"{folder}/{number}.bmp").write_bytes(picture.getvalue())
             split = "train" if row < rows // 2 else "gallery" if row % 10 else "query"
             print(f"{folder}/{number}.bmp,{row // 20},{row % 6},{split}", file=manifest)
     return root / "list.csv"

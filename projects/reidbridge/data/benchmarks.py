@@ -35,6 +35,8 @@ class Benchmark(ImageDataset):
 
     folders: ClassVar[tuple[str, ...]]  # under the root; the first that exists is read
     contents: ClassVar[str]  # of that folder, for the message when something is missing
+    signs: ClassVar[tuple[str, ...]] = ()  # patterns that all match in a copy given by its path
+    restarts_numbers: ClassVar[bool] = False  # training and test people are both numbered from 0
 
     def __init__(self, root: str = "datasets", **kwargs: Any) -> None:
         self.dataset_name = type(self).__name__
@@ -50,15 +52,22 @@ class Benchmark(ImageDataset):
         return [(c.path, form(c.identity or "0"), form(c.camera or "0")) for c in crops]
 
     @classmethod
+    def lies_in(cls, folder: Path) -> bool:
+        return bool(cls.signs) and all(any(folder.glob(sign)) for sign in cls.signs)
+
+    @classmethod
     def read(cls, root: Path, split: Split) -> list[Crop]:
         candidates = [root / name for name in cls.folders]
-        folder = next(filter(Path.is_dir, candidates), candidates[0])
+        return cls.read_copy(next(filter(Path.is_dir, candidates), candidates[0]), split)
+
+    @classmethod
+    def read_copy(cls, folder: Path, split: Split) -> list[Crop]:
         try:
             return cls.read_split(folder, split)
         except FileNotFoundError as error:
             raise UserError(
                 f"{cls.__name__} is not installed: {Path(error.filename).absolute()} is missing.\n"
-                f"Expected {candidates[0].absolute()}/{cls.contents}\n"
+                f"Expected {folder.absolute()}/{cls.contents}\n"
                 "Put it there, or set FASTREID_DATASETS to the folder that holds it."
             ) from error
 
@@ -98,12 +107,14 @@ class PersonX(MarketLayout):
 class UnrealPerson(Benchmark):
     folders = ("UnrealPerson", "unreal")
     contents = "{list_unreal_train.txt,unreal_vX.Y/}"
+    signs = ("list_unreal_train.txt",)
 
     @classmethod
     def read_split(cls, folder: Path, split: Split) -> list[Crop]:
         if split != "train":
             raise MissingSplit("UnrealPerson has training images only, so it cannot be scored.")
-        rows = _listed(folder / "list_unreal_train.txt", r"(.+)\s+(\S+)\s+(\S+)", "path id camera")
+        line = r"(.+\.[A-Za-z]+)\s+(\S+)\s+(\S+)"
+        rows = _listed(folder / "list_unreal_train.txt", line, "path id camera")
         return [Crop(str(folder / path), identity, camera) for path, identity, camera in rows]
 
 
@@ -116,11 +127,13 @@ class MSMT17(Benchmark):
         "{train/,test/,list_train.txt,list_val.txt,list_query.txt,list_gallery.txt}, "
         "or MSMT17_V2 with mask_train_v2/ and mask_test_v2/"
     )
+    signs = ("list_*.txt", "*/[0-9][0-9][0-9][0-9]/*_[0-9][0-9][0-9]_[0-9][0-9]_*")
+    restarts_numbers = True
 
     @classmethod
     def read_split(cls, folder: Path, split: Split) -> list[Crop]:
         images = "train" if split == "train" else "test"
-        if folder.name.endswith("V2"):
+        if (folder / f"mask_{images}_v2").is_dir():
             images = f"mask_{images}_v2"
         line = r"((?:.*/)?\d+_\d+_(\d+)_\S+)\s+(\d+)"
         crops = [
@@ -190,6 +203,7 @@ class VIPeR(TwoCameras):
 class PRID2011(TwoCameras):
     folders = ("prid_2011", "prid2011/prid_2011")
     contents = "single_shot/cam_{a,b}/person_0001.png"
+    signs = ("single_shot/cam_a/person_*", "single_shot/cam_b/person_*")
 
     @classmethod
     def read_all(cls, folder: Path) -> list[Crop]:
@@ -221,6 +235,7 @@ class CUHK02(TwoCameras):
 
     folders = ("cuhk02", "CUHK02")
     contents = "Dataset/P{1..5}/cam{1,2}/{id}_*.png"
+    signs = tuple(f"Dataset/P{pair}/cam2/[0-9]*_*.png" for pair in range(1, 6))
 
     @classmethod
     def read_all(cls, folder: Path) -> list[Crop]:

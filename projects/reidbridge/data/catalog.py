@@ -1,13 +1,15 @@
 """From an entry of DATASETS, be it a registered name or a path, to its crops."""
 
 import os
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from reidbridge.data import folders
 from reidbridge.data.benchmarks import Benchmark
 from reidbridge.data.crops import Crop, MissingSplit, Split
+from reidbridge.data.folders import Folder, is_named_zero, wrappers
+from reidbridge.data.identities import is_junk, is_zero, without_junk
 from reidbridge.data.manifest import Manifest
 from reidbridge.errors import UserError, suggest
 from reidbridge.registry import DATASET_REGISTRY, entries
@@ -23,27 +25,32 @@ class Entry:
 
     def read(self, split: Split, labelled: bool = True) -> list[Crop]:
         """The crops of one split; without their identities unless `labelled`."""
-        if self.registered is None:
-            if self.manifest:
-                return self.manifest.read(split, labelled)
-            return folders.read_folder(self.path, split, labelled)
-        if isinstance(self.registered, type) and issubclass(self.registered, Benchmark):
-            crops = self.registered.read(self.root, split)
+        if self._own is not None:
+            crops = self._own.read(split, labelled)
+            return without_junk(self._with_distractors(crops, split)) if labelled else crops
+        if self._copy is not None:
+            benchmark, folder = self._copy
+            crops = benchmark.read_copy(folder, split)
+        elif self.benchmark is not None:
+            crops = self.benchmark.read(self.root, split)
         else:
             crops = [
-                Crop(str(path), _text(identity), _text(camera))
+                Crop(str(path), self._identity(identity) if labelled else None, _text(camera))
                 for path, identity, camera, *_ in getattr(self._dataset, split)
             ]
         if not crops:
             raise MissingSplit(f"{self.name} has no {split} images.")
-        return crops if labelled else [crop._replace(identity=None) for crop in crops]
+        return without_junk(crops) if labelled else [c._replace(identity=None) for c in crops]
 
     @property
     def is_split(self) -> bool:
         """Whether training and test images are told apart. If not, all serve as any split."""
-        if self.registered is not None:
-            return True
-        return self.manifest.is_split if self.manifest else folders.is_split(self.path)
+        return self._own is None or self._own.is_split
+
+    @property
+    def benchmark(self) -> type[Benchmark] | None:
+        """The benchmark that the entry names, or that lies at its path."""
+        return self._copy[0] if self._copy else _as_benchmark(self.registered)
 
     @cached_property
     def path(self) -> Path:
@@ -59,8 +66,36 @@ class Entry:
         )
 
     @cached_property
-    def manifest(self) -> Manifest | None:
-        return Manifest(self.path) if self.registered is None and self.path.is_file() else None
+    def _copy(self) -> tuple[type[Benchmark], Path] | None:
+        """A benchmark whose tree would be misread as a user's folder, and where it lies."""
+        if self.registered is not None or self.path.is_file():
+            return None
+        known = [*filter(None, map(_as_benchmark, entries(DATASET_REGISTRY).values()))]
+        found = ((b, folder) for folder in wrappers(self.path) for b in known if b.lies_in(folder))
+        return next(found, None)
+
+    @cached_property
+    def _own(self) -> Manifest | Folder | None:
+        if self.registered is not None or self._copy is not None:
+            return None
+        return Manifest(self.path) if self.path.is_file() else Folder(self.path)
+
+    def _with_distractors(self, crops: list[Crop], split: Split) -> list[Crop]:
+        """Market's 0000 stays nobody when its gallery is sorted into folders or listed."""
+        zeros = {crop for crop in crops if is_zero(crop) and is_named_zero(crop.path)}
+        if not zeros or not (split == "gallery" if self.is_split else any(map(is_junk, crops))):
+            return crops
+        with suppress(MissingSplit):
+            if self.is_split and any(map(is_zero, self.read("query"))):
+                return crops
+        return [crop._replace(identity=None) if crop in zeros else crop for crop in crops]
+
+    def _identity(self, given: object) -> str | None:
+        """fast-reid's data sets prefix training identities, and list those that mean nobody."""
+        bare = str(given).removeprefix(f"{getattr(self._dataset, 'dataset_name', '')}_")
+        if bare == "-1":
+            return bare
+        return None if bare in map(str, getattr(self._dataset, "_junk_pids", ())) else _text(given)
 
     @cached_property
     def _dataset(self) -> Any:
@@ -72,6 +107,12 @@ class Entry:
                 f"{self.name} cannot be read from {self.root.absolute()}: {error}\n"
                 "Set FASTREID_DATASETS to the folder that holds it."
             ) from error
+
+
+def _as_benchmark(registered: object) -> type[Benchmark] | None:
+    return (
+        registered if isinstance(registered, type) and issubclass(registered, Benchmark) else None
+    )
 
 
 def _text(value: object) -> str | None:

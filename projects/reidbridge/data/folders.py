@@ -2,13 +2,15 @@
 
 import logging
 import re
-from collections import defaultdict
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from reidbridge.data.crops import Crop, MissingSplit, NoIdentities, Split
-from reidbridge.data.images import SUFFIXES, find_images, is_clutter
+from reidbridge.data.folder_names import is_split_name, slashed, why_not_people
+from reidbridge.data.identities import doubt_about, spelt_alike
+from reidbridge.data.images import SUFFIXES, find_images, holds_images
 from reidbridge.errors import UserError, some
 
 logger = logging.getLogger(__name__)
@@ -19,6 +21,7 @@ SPLIT_FOLDERS: dict[Split, tuple[str, ...]] = {
     "gallery": ("bounding_box_test", "gallery"),
 }
 JUNK, DISTRACTOR = -1, 0
+_CROWD = 3  # times the images of the most pictured person
 _MARKET_NAME = re.compile(r"(-1|\d+)_c(\d+)(?:s\d+)?[_.]", re.IGNORECASE | re.ASCII)
 
 
@@ -33,24 +36,93 @@ def parse_market_name(name: str) -> MarketName | None:
     return MarketName(int(match[1]), int(match[2])) if match else None
 
 
-def read_folder(root: Path, split: Split, labelled: bool) -> list[Crop]:
-    """One split of a folder. A folder without split folders serves whole as any split."""
-    root = _unwrap(root)
-    folders = split_folders(root)
-    if folders and split not in folders:
-        names = " or ".join(f"{name}/" for name in SPLIT_FOLDERS[split])
-        raise MissingSplit(f"{root} has no {split} images: there is no folder {names} in it.")
-    folder = folders.get(split, root)
-    paths = find_images(folder)
-    if not paths:
-        raise MissingSplit(f"{folder} has no {split} images. Files end in {some(SUFFIXES, 11)}.")
-    if not labelled:
-        return _unlabelled(paths, strict=bool(folders))
-    return _by_person(folder, paths) if _has_person_folders(folder, paths) else by_name(paths)
+class Folder:
+    """A folder of images. One without split folders serves whole as any split."""
+
+    def __init__(self, path: Path) -> None:
+        *_, self.root = wrappers(path)
+        self.splits = split_folders(self.root)
+        self.is_split = bool(self.splits)
+        self._check_the_rest()
+
+    def read(self, split: Split, labelled: bool) -> list[Crop]:
+        if self.is_split and split not in self.splits:
+            names = " or ".join(f"{name}/" for name in SPLIT_FOLDERS[split])
+            raise MissingSplit(
+                f"{self.root} has no {split} images: there is no folder {names} in it."
+            )
+        folder = self.splits.get(split, self.root)
+        paths = find_images(folder)
+        if not paths:
+            raise MissingSplit(
+                f"{folder} has no {split} images. Files end in {some(SUFFIXES, 11)}."
+            )
+        if not labelled:
+            return _unlabelled(paths, strict=self.is_split)
+        if not _has_person_folders(folder, paths):
+            self._check_identity_zero(folder, paths)
+            return by_name(paths)
+        crops = _by_person(folder, paths)
+        asked = self.splits.get("query") if split == "gallery" else None
+        if alike := spelt_alike(crops + (_by_person(asked, find_images(asked)) if asked else [])):
+            raise UserError(f"In {self.root}, the folders {doubt_about(alike)}")
+        return crops
+
+    def _check_the_rest(self) -> None:
+        """Splits must not be taken for people, nor a camera called train/ for a split."""
+        read = [folder.resolve() for folder in self.splits.values()]
+        rest = [
+            child.name
+            for child in _contents(self.root)
+            if not any(folder.is_relative_to(child.resolve()) for folder in read)
+        ]
+        unknown_splits = [name for name in rest if is_split_name(name)]
+        if not self.is_split and len(unknown_splits) > 1:
+            raise UserError(
+                f"In {self.root}, {slashed(unknown_splits)} look like splits.\n"
+                "Give the path of one of them, or call them train/, query/ and gallery/."
+            )
+        if not self.is_split or not rest:
+            return
+        names = [folder.name for folder in self.splits.values()]
+        certain = {"query", "gallery"} <= set(self.splits) or any("_" in name for name in names)
+        if not certain and (others := [name for name in rest if name not in unknown_splits]):
+            raise UserError(
+                f"In {self.root}, {slashed(names)} would be read as a split, and the images of "
+                f"{some(others)} left out.\nIf it is a split, give its own path. If it is a camera "
+                "or a person, rename it."
+            )
+        logger.warning(
+            "In %s, only %s are read, and not %s.", self.root, slashed(names), some(rest)
+        )
+
+    def _check_identity_zero(self, folder: Path, paths: list[Path]) -> None:
+        """Market calls its distractors 0000, and other people call their first person so."""
+        counts = Counter(name.identity for name in _market_names(paths))
+        zeros = counts.pop(DISTRACTOR, 0)
+        if not zeros or not counts or folder.name.lower() in SPLIT_FOLDERS["gallery"]:
+            return
+        if not self._has_zero("query") and (
+            JUNK in counts or zeros > _CROWD * max(counts.values()) or self._has_zero("gallery")
+        ):
+            return
+        raise UserError(
+            f"{folder} has {zeros:,} images of identity 0, which in Market-style names marks a "
+            "distractor, but here looks like a person.\nIf it is one, give it another number. If "
+            "not, move these images to the gallery or out of the data."
+        )
+
+    def _has_zero(self, split: Split) -> bool:
+        return split in self.splits and any(map(is_named_zero, find_images(self.splits[split])))
 
 
-def is_split(root: Path) -> bool:
-    return bool(split_folders(_unwrap(root)))
+def wrappers(root: Path) -> Iterator[Path]:
+    """`root`, and then each lone folder inside it, such as unpacking an archive leaves."""
+    yield root
+    if not split_folders(root):
+        contents = _contents(root)
+        if len(contents) == 1 and contents[0].is_dir():
+            yield from wrappers(contents[0])
 
 
 def split_folders(root: Path) -> dict[Split, Path]:
@@ -58,11 +130,16 @@ def split_folders(root: Path) -> dict[Split, Path]:
     folders = {}
     for split, names in SPLIT_FOLDERS.items():
         found = [child for child in children if child.name.lower() in names]
-        if len(found) > 1:
+        if len({child.resolve() for child in found}) > 1:
             raise UserError(f"{some(found)} could each be the {split} split. Rename or move one.")
         if found:
             folders[split] = found[0]
     return folders
+
+
+def is_named_zero(path: str | Path) -> bool:
+    name = parse_market_name(Path(path).name)
+    return name is not None and name.identity == DISTRACTOR
 
 
 def by_name(paths: Sequence[Path], distractors: bool = True) -> list[Crop]:
@@ -78,20 +155,16 @@ def by_name(paths: Sequence[Path], distractors: bool = True) -> list[Crop]:
     ]
 
 
-def _unwrap(root: Path) -> Path:
-    """Step into the lone folder that unpacking an archive leaves."""
-    while not split_folders(root):
-        children = [
-            child
-            for child in root.iterdir()
-            if not is_clutter(child.name) and (child.is_dir() or child.suffix.lower() in SUFFIXES)
-        ]
-        if len(children) != 1 or not children[0].is_dir():
-            break
-        if root.resolve().is_relative_to(children[0].resolve()):
-            break
-        root = children[0]
-    return root
+def _contents(root: Path) -> list[Path]:
+    """The images in `root` and the folders that hold some, less the links to those."""
+    children = [child for child in sorted(root.iterdir()) if holds_images(child)]
+    real = root.resolve()
+    own = {real / child.name for child in children}
+
+    def is_alias(child: Path) -> bool:
+        return child.is_symlink() and not own.isdisjoint([to := child.resolve(), *to.parents])
+
+    return [child for child in children if not is_alias(child)]
 
 
 def _market_names(paths: Sequence[Path]) -> list[MarketName]:
@@ -139,6 +212,16 @@ def _has_person_folders(folder: Path, paths: list[Path]) -> bool:
                 "Move each image into its person's folder, or out of the data."
             )
         return False
+    places = {parent.relative_to(folder).parts for parent in {path.parent for path in paths}}
+    if cause := why_not_people(places):
+        has_splits = any(is_split_name(name) for parts in places for name in parts)
+        if all(map(all, names.values())) and not has_splits:
+            return False
+        raise NoIdentities(
+            f"The folders in {folder} are not people: {cause}.\n"
+            "Keep one folder per person at the top, or list the images in a CSV manifest. For a "
+            "benchmark, give its registered name."
+        )
     parsed = [[name for name in group if name] for group in names.values()]
     if all(len({name.identity for name in group}) <= 1 for group in parsed):
         return True

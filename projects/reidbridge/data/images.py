@@ -2,6 +2,8 @@
 
 import io
 import os
+from collections import deque
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -25,6 +27,8 @@ SUFFIXES = (
     ".pgm",
 )
 _FORMATS = ("JPEG", "PNG", "BMP", "WEBP", "TIFF", "GIF", "PPM")
+_EXEMPLAR = "site*/" + "[0-9a-f]" * 24 + ".*"  # as a run names them in its exemplars/
+_OVERSHOOT = 0.25  # of white; resampling takes floats a little past both ends of their range
 
 
 class DamagedImage(UserError):
@@ -37,24 +41,52 @@ def is_clutter(name: str) -> bool:
 
 
 def find_images(folder: Path) -> list[Path]:
-    """Every image below `folder`, sorted. Links are followed, except back up the tree."""
-    return sorted(_walk(folder, ()))
+    """Every image below `folder`, sorted, less the links to images that are found anyway."""
+    links: list[Path] = []
+    files: list[Path] = []
+    for entry in _walk(folder):
+        (links if entry.is_symlink() else files).append(Path(entry.path))
+    real = {os.path.realpath(file) for file in files} if links else set()
+    return sorted(files + [link for link in links if os.path.realpath(link) not in real])
 
 
-def _walk(folder: Path, above: tuple[Path, ...]) -> list[Path]:
-    real = folder.resolve()
-    if real in above:
-        return []
-    found = []
-    with os.scandir(folder) as children:
+def holds_images(child: Path) -> bool:
+    """Whether `find_images` of the parent would take an image from this file or folder."""
+    if is_clutter(child.name):
+        return False
+    if not child.is_dir():
+        return child.name.lower().endswith(SUFFIXES)
+    return _belongs(child, child.parent) and any(_walk(child))
+
+
+def _walk(root: Path) -> Iterator[os.DirEntry[str]]:
+    """Each folder is read once. Links come last, so that a folder keeps its own name."""
+    waiting, seen = deque([root]), set()
+    while waiting:
+        folder = waiting.popleft()
+        if (real := folder.resolve()) in seen:
+            continue
+        seen.add(real)
+        with os.scandir(folder) as listing:
+            children = sorted(listing, key=lambda child: child.name)
         for child in children:
             if is_clutter(child.name):
                 continue
-            if child.is_dir():
-                found += _walk(folder / child.name, (*above, real))
-            elif child.name.lower().endswith(SUFFIXES):
-                found.append(folder / child.name)
-    return found
+            if not child.is_dir():
+                if child.name.lower().endswith(SUFFIXES):
+                    yield child
+            elif _belongs(path := folder / child.name, root):
+                (waiting.append if child.is_symlink() else waiting.appendleft)(path)
+
+
+def _belongs(folder: Path, root: Path) -> bool:
+    """A run's exemplars are no part of the data around them, nor is what lies above a link."""
+    if folder.name == "exemplars" and any(folder.glob(_EXEMPLAR)):
+        return False
+    if not folder.is_symlink():
+        return True
+    real, above = folder.resolve(), (folder.parent, root, *root.absolute().parents)
+    return not any(place.resolve().is_relative_to(real) for place in above)
 
 
 def read_file(path: str | Path) -> bytes:
@@ -92,11 +124,24 @@ def load_image(path: str | Path) -> Image.Image:
 
 
 def to_rgb(image: Image.Image) -> Image.Image:
-    """Turn upright, scale 16-bit grey, and lay any transparency over white."""
+    """A copy that is upright, of 8 bits, and with any transparency laid over white."""
     image = ImageOps.exif_transpose(image)
-    if image.mode.startswith("I"):
-        image = Image.fromarray((np.asarray(image) / 257).round().clip(0, 255).astype(np.uint8))
+    if image.mode.startswith(("I", "F")):
+        image = Image.fromarray(_eight_bits(np.asarray(image)))
     if image.has_transparency_data:
         white = Image.new("RGBA", image.size, "white")
         image = Image.alpha_composite(white, image.convert("RGBA"))
     return image if image.mode == "RGB" else image.convert("RGB")
+
+
+def _eight_bits(grey: np.ndarray) -> np.ndarray:
+    """Deep pixels do not say which value is white: it is the least usual one that holds them."""
+    whites, slack = ((1, 255), _OVERSHOOT) if grey.dtype.kind == "f" else ((255, 65535), 0)
+    low, high = grey.min(), grey.max()
+    for white in whites:
+        if low >= -slack * white and high <= (1 + slack) * white:
+            return (grey / (white / 255)).round().clip(0, 255).astype(np.uint8)
+    raise DamagedImage(
+        f"{grey.dtype.name} pixels from {low:g} to {high:g} have no known black and white. "
+        f"Scale them to 0-{whites[0]} or 0-{whites[1]}."
+    )

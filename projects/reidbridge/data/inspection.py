@@ -1,11 +1,13 @@
 """The checks that `reidbridge check` reports and that training runs before its first step."""
 
+import itertools
 import logging
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 
 import torch
 from tqdm import tqdm
@@ -21,7 +23,7 @@ _FILES_PER_TASK = 256
 
 
 def inspect(crops: Sequence[Crop]) -> tuple[list[Crop], list[str]]:
-    """Decode every file. Returns the sound crops, with digests, and what ails the others."""
+    """Decode every file. Returns each sound one once, with its digest, and what ails the rest."""
     paths = list(dict.fromkeys(crop.path for crop in crops))
     tasks = [paths[at : at + _FILES_PER_TASK] for at in range(0, len(paths), _FILES_PER_TASK)]
     found: dict[str, str | DamagedImage] = {}
@@ -31,9 +33,37 @@ def inspect(crops: Sequence[Crop]) -> tuple[list[Crop], list[str]]:
             found |= digests
             bar.update(len(digests))
     sound = [
-        Crop(*crop[:3], digest) for crop in crops if isinstance(digest := found[crop.path], str)
+        crop._replace(digest=digest)
+        for crop in crops
+        if isinstance(digest := found[crop.path], str)
     ]
-    return sound, [str(fault) for fault in found.values() if not isinstance(fault, str)]
+    damaged = [str(fault) for fault in found.values() if not isinstance(fault, str)]
+    return _each_file_once(sound), damaged
+
+
+def _each_file_once(crops: list[Crop]) -> list[Crop]:
+    """Links and repeated rows add no image. Equal frames in files of their own all stay."""
+    copies = Counter(crop.digest for crop in crops)
+    first: dict[tuple[int, int, str], Crop] = {}
+    kept = []
+    for crop in crops:
+        if copies[crop.digest] == 1:
+            kept.append(crop)
+        elif (earlier := first.get(file := _file(crop))) is None:
+            first[file] = crop
+            kept.append(crop)
+        elif earlier.identity != crop.identity:
+            raise UserError(
+                f"One file has two identities: {earlier.path} is {earlier.identity!r}, and "
+                f"{crop.path} is {crop.identity!r}.\nRemove the wrong link or row."
+            )
+    return kept
+
+
+def _file(crop: Crop) -> tuple[int, int, str]:
+    """The same by any path. The digest is there for file systems that repeat their numbers."""
+    status = Path(crop.path).stat()
+    return status.st_dev, status.st_ino, crop.digest
 
 
 def _digest(path: str) -> str | DamagedImage:
@@ -45,11 +75,37 @@ def _digest(path: str) -> str | DamagedImage:
     return digest_of(content)
 
 
+def read_training_entries(
+    names: Sequence[str], labelled: bool, combine_all: bool = False
+) -> list[list[Crop]]:
+    """The training crops of entries that are pooled, and so must not hold the same images."""
+    found = [read_training(Entry(name), labelled, combine_all) for name in names]
+    for (name, crops), (other, others) in itertools.combinations(zip(names, found, strict=True), 2):
+        if shared := _overlap(crops, others):
+            raise UserError(
+                f"{name} and {other} hold {len(shared):,} of the same images, such as "
+                f"{shared[0].path}.\nEach would count twice, and its person as two people. Name "
+                "only one of these entries, or take the images out of one."
+            )
+    return found
+
+
+def _overlap(left: list[Crop], right: list[Crop]) -> list[Crop]:
+    """Files that are in both, or copies when they make up most of either side."""
+    digests = {crop.digest for crop in left} & {crop.digest for crop in right}
+    sides = [[crop for crop in side if crop.digest in digests] for side in (left, right)]
+    if 2 * len(digests) > min(len(left), len(right)):
+        return sides[1]
+    files = set(map(_file, sides[0]))
+    return [crop for crop in sides[1] if _file(crop) in files]
+
+
 def read_training(entry: Entry, labelled: bool, combine_all: bool = False) -> list[Crop]:
     """The sound training crops of an entry, in an order that file names do not affect."""
     crops = entry.read("train", labelled)
     if combine_all and entry.is_split:
-        crops += _test_crops_for_training(entry)
+        listed = {crop.path for crop in crops}
+        crops += [crop for crop in _test_crops_for_training(entry) if crop.path not in listed]
     crops, damaged = inspect([crop for crop in crops if crop.identity or not labelled])
     if damaged:
         logger.warning(

@@ -3,6 +3,7 @@
 import csv
 import io
 import itertools
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -11,6 +12,9 @@ from unicodedata import normalize
 import charset_normalizer
 
 from reidbridge.data.crops import SPLITS, Crop, MissingSplit, NoIdentities, Split
+from reidbridge.data.folder_names import is_split_name
+from reidbridge.data.identities import doubt_about, plain, spelt_alike
+from reidbridge.data.images import SUFFIXES
 from reidbridge.errors import UserError, some
 
 MAX_MANIFEST_BYTES = 2**30
@@ -23,6 +27,12 @@ _LOOKALIKES = {
     "camera": ("cam", "camid", "cameraid", "cameras"),
     "split": ("set", "subset", "partition", "splits"),
 }
+_IN_LONGER_NAMES = {
+    "camera": r"camera|(?<![a-z])cam(s|id|name|no|num)?(?![a-z])",
+    "split": r"split|subset|partition",
+}
+_REMARKS = r"note|comment|remark|model|height|angle"
+_END = "\n"  # a line after the last, which only an open quote takes into a row
 
 
 class _Row(NamedTuple):
@@ -57,8 +67,9 @@ class Manifest:
                 f"no such file, first {missing[0].crop.path}\n"
                 "Paths are relative to the manifest's folder. Mend or remove these rows.",
             )
+        self._check_repeats(rows, "camera")
         if not labelled:
-            return [Crop(row.crop.path, None, row.crop.camera) for row in rows]
+            return [row.crop._replace(identity=None) for row in rows]
         if nameless := [row for row in rows if row.crop.identity is None]:
             raise self._refusal(
                 nameless,
@@ -66,7 +77,24 @@ class Manifest:
                 "DATASETS.TARGETS.",
                 NoIdentities if len(nameless) == len(rows) else UserError,
             )
+        self._check_repeats(rows, "identity")
+        compared = [
+            row for row in self.rows if (row.split == "train") == (rows[0].split == "train")
+        ]
+        if alike := spelt_alike(row.crop for row in compared):
+            firsts = [next(row for row in compared if row.crop.identity == name) for name in alike]
+            raise self._refusal(firsts, f"the identities {doubt_about(alike)}")
         return [row.crop for row in rows]
+
+    def _check_repeats(self, rows: list[_Row], column: str) -> None:
+        first: dict[str, _Row] = {}
+        for row in rows:
+            earlier = first.setdefault(row.crop.path, row)
+            if getattr(earlier.crop, column) != getattr(row.crop, column):
+                raise self._refusal(
+                    [earlier, row],
+                    f"{row.crop.path} is listed again with another {column}. Remove the wrong row.",
+                )
 
     def _refusal(
         self, rows: list[_Row], cause: str, kind: type[UserError] = UserError
@@ -79,12 +107,13 @@ class Manifest:
         header_line, delimiter, header = self._find_header(lines)
         places = [header.index(name) if name in header else None for name in COLUMNS]
         folder = self.path.parent.absolute()
-        reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-        for raw in reader:
-            cells = [cell.strip() for cell in raw]
+        maybe_splits: dict[int, set[str]] = {  # the other columns, while they hold only splits
+            at: set() for at in range(len(header)) if at not in places and "split" not in header
+        }
+        cameras: dict[str, str] = {}  # the first spelling of each
+        for line, cells in self._records(lines, header_line, delimiter):
             if not any(cells) or [cell.lower() for cell in cells] == header:
                 continue
-            line = header_line + reader.line_num
             if any(cells[len(header) :]):
                 raise UserError(
                     f"{self.path}, line {line}: more cells than the header has columns.\n"
@@ -94,9 +123,59 @@ class Manifest:
             path, identity, camera, split = ("" if at is None else cells[at] for at in places)
             if not path:
                 raise UserError(f"{self.path}, line {line}: the path is empty.")
-            identity, camera = normalize("NFC", identity), normalize("NFC", camera)
+            if "\n" in path + identity + camera + split:
+                raise self._open_quote(line)
+            for at, values in list(maybe_splits.items()):
+                values.add(cells[at].lower())
+                if cells[at] and not is_split_name(cells[at]):
+                    del maybe_splits[at]
+            identity = normalize("NFC", identity)
+            camera = cameras.setdefault(plain(camera), normalize("NFC", camera))
             crop = Crop(_locate(folder, path), identity or None, camera or None)
             yield _Row(line, split.lower(), crop)
+        for at, values in maybe_splits.items():
+            if len(values - {""}) > 1:
+                raise self._misnamed(header[at], "split", header_line)
+
+    def _records(
+        self, lines: io.StringIO, header_line: int, delimiter: str
+    ) -> Iterator[tuple[int, list[str]]]:
+        """The cells of each row, and its first line. A cell may span lines, but not hold rows."""
+        start = lines.tell()
+        last = header_line + sum(1 for _ in lines)
+        lines.seek(start)
+        reader = csv.reader(
+            itertools.chain(lines, [_END]), delimiter=delimiter, skipinitialspace=True
+        )
+        line = header_line + 1
+        try:
+            for cells in reader:
+                end = header_line + reader.line_num
+                if end > line and (end > last or self._holds_rows(cells, delimiter)):
+                    raise self._open_quote(line)
+                yield line, [cell.strip() for cell in cells]
+                line = end + 1
+        except csv.Error as error:  # a cell has outgrown the reader's limit
+            raise self._open_quote(line) from error
+
+    def _holds_rows(self, cells: list[str], delimiter: str) -> bool:
+        lines = [line for cell in cells if "\n" in cell.strip() for line in cell.split("\n")]
+        pieces = (
+            piece.strip(' "')
+            for line in lines
+            if delimiter in line
+            for piece in line.split(delimiter)
+        )
+        return any(
+            piece.lower().endswith(SUFFIXES) and Path(_locate(self.path.parent, piece)).is_file()
+            for piece in pieces
+        )
+
+    def _open_quote(self, line: int) -> UserError:
+        return UserError(
+            f"{self.path}, line {line}: a quote opens and runs on past the end of the row.\n"
+            "Close or remove it. Inside a quoted value, write a quote twice."
+        )
 
     def _find_header(self, lines: io.StringIO) -> tuple[int, str, list[str]]:
         """Read up to the header; return its line number, its delimiter and its column names."""
@@ -117,11 +196,21 @@ class Manifest:
             if header.count(name) > 1:
                 raise UserError(f"{self.path}, line {line}: two columns are called {name!r}.")
         for name, cell in itertools.product(_LOOKALIKES, header):
-            if name not in header and "".join(filter(str.isalnum, cell)) in _LOOKALIKES[name]:
-                raise UserError(
-                    f"{self.path}, line {line}: there is a column {cell!r} but none called "
-                    f"{name!r}. Rename it, or to ignore it add an empty {name!r} column."
-                )
+            if name not in header and _looks_like(name, cell):
+                raise self._misnamed(cell, name, line)
+
+    def _misnamed(self, column: str, name: str, line: int) -> UserError:
+        return UserError(
+            f"{self.path}, line {line}: there is a column {column!r} but none called "
+            f"{name!r}. Rename it, or to ignore it add an empty {name!r} column."
+        )
+
+
+def _looks_like(name: str, column: str) -> bool:
+    if "".join(filter(str.isalnum, column)) in _LOOKALIKES[name]:
+        return True
+    telling = name in _IN_LONGER_NAMES and re.search(_IN_LONGER_NAMES[name], column)
+    return bool(telling) and not re.search(_REMARKS, column)
 
 
 def _locate(folder: Path, cell: str) -> str:

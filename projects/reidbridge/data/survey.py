@@ -29,12 +29,7 @@ def survey(entry: Entry, labelled: bool = True) -> Survey:
             found.faults.append(str(fault))
     if "query" in splits and "gallery" in splits:
         _survey_test(ScoringSet(entry.name, splits["query"], splits["gallery"]), found)
-        tested = _identities(splits["query"] + splits["gallery"])
-        if shared := sorted(_identities(splits.get("train", [])) & tested):
-            found.notes.append(
-                f"{len(shared):,} identities are shared by train and test: {some(shared)}. "
-                "If they are the same people, the score will be too high."
-            )
+        _survey_leaks(entry, splits.get("train", []), splits["query"] + splits["gallery"], found)
     if not splits and not found.faults:
         found.faults.append(f"{entry.name} holds no images.")
     return found
@@ -53,6 +48,8 @@ def _survey_split(entry: Entry, split: Split, labelled: bool, found: Survey) -> 
         return _survey_split(entry, split, False, found)
 
     if labelled and split != "gallery":
+        if nobodies := sum(not crop.identity for crop in listed):
+            found.notes.append(f"{nobodies:,} distractors are left out of the {split} images.")
         listed = [crop for crop in listed if crop.identity]
     crops, damaged = inspect(listed)
     identities = len(_identities(crops))
@@ -85,6 +82,22 @@ def _survey_test(test: ScoringSet, found: Survey) -> None:
         test.check()
     except UserError as fault:
         found.faults.append(str(fault))
+
+
+def _survey_leaks(entry: Entry, train: list[Crop], test: list[Crop], found: Survey) -> None:
+    tested = {crop.digest for crop in test}
+    if leaked := [crop.path for crop in train if crop.digest in tested]:
+        found.notes.append(
+            f"{len(leaked):,} training images are also test images, and will be left out of a run "
+            f"that is scored on them: {some(leaked)}"
+        )
+    if entry.benchmark and entry.benchmark.restarts_numbers:
+        return
+    if shared := sorted(_identities(train) & _identities(test)):
+        found.notes.append(
+            f"{len(shared):,} identities are shared by train and test: {some(shared)}. "
+            "If they are the same people, the score will be too high."
+        )
 
 
 def _identities(crops: list[Crop]) -> set[str]:

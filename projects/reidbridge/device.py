@@ -32,14 +32,28 @@ def choose_device(name: str) -> torch.device:
         return torch.device("cpu")
     if device.index is not None and device.index >= gpus:
         raise UserError(f"There is no {name}: this machine has {gpus} GPUs.")
-    try:
-        if device.index is None or comm.get_world_size() > 1:  # which the launcher has bound
-            device = torch.device("cuda", torch.cuda.current_device())
-        torch.cuda.set_device(device)
+    launched = comm.get_world_size() > 1  # and so already given a GPU of its own
+    with _refusing_faults():
+        device = use_gpu(
+            torch.cuda.current_device() if device.index is None or launched else device.index
+        )
         torch.ones(1, device=device)  # the first kernel: this build may have none for this GPU
+    return device
+
+
+def use_gpu(index: int) -> torch.device:
+    """Make a GPU the one on which this process's kernels and collectives run."""
+    with _refusing_faults():
+        torch.cuda.set_device(index)
+    return torch.device("cuda", index)
+
+
+@contextmanager
+def _refusing_faults() -> Iterator[None]:
+    try:
+        yield
     except RuntimeError as error:
         raise _unusable(error) from None
-    return device
 
 
 def count_gpus() -> int:

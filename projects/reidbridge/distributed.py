@@ -1,6 +1,10 @@
 """The collectives that make several processes compute what one would."""
 
+import functools
+import io
+import pickle
 from collections.abc import Callable, Sequence
+from datetime import timedelta
 from typing import Any, TypeVar
 
 import torch
@@ -66,14 +70,37 @@ def average_over_ranks(tensors: list[Tensor]) -> None:
 
 
 def on_main(work: Callable[[], Result]) -> Result:
-    """Do `work` on the main rank. Every rank gets its result, or its refusal."""
+    """Do `work` on the main rank. Every rank gets its result, or its refusal.
+
+    Tensors on the main rank's GPU arrive on each rank's own.
+    """
+    if comm.get_world_size() == 1:
+        return work()
+    group, message = _patient_group(dist.group.WORLD), io.BytesIO()
     outcome: Any = None
     if comm.is_main_process():
         try:
             outcome = work()
-        except UserError as error:
+        except (UserError, OSError) as error:
             outcome = error
-    outcome = comm.all_gather(outcome)[0]
-    if isinstance(outcome, UserError):
+        torch.save(outcome, message, pickle_protocol=pickle.HIGHEST_PROTOCOL)
+    sent = comm.all_gather(message.getvalue(), group)[0]
+    if not comm.is_main_process():
+        outcome = torch.load(io.BytesIO(sent), _onto_own_device, weights_only=False)
+    if isinstance(outcome, UserError | OSError):
         raise outcome
     return outcome
+
+
+@functools.cache
+def _patient_group(world: dist.ProcessGroup) -> dist.ProcessGroup:
+    """Where ranks wait while the main one reads data or scores, which may take hours.
+
+    By default NCCL gives up after 10 minutes and gloo after 30. A rank that dies still ends the
+    wait at once, since its connections close.
+    """
+    return dist.new_group(backend="gloo", timeout=timedelta(days=1))
+
+
+def _onto_own_device(storage: Any, location: str) -> Any:
+    return storage if location == "cpu" else storage.cuda()

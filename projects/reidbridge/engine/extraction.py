@@ -27,7 +27,7 @@ class Extractor:
 
     @torch.no_grad()
     @exact_float32()
-    @memory_advice("embedding", "Lower TEST.IMS_PER_BATCH, and go on with --resume.")
+    @memory_advice("embedding", "Lower TEST.IMS_PER_BATCH.")
     def __call__(
         self,
         model: nn.Module,

@@ -1,4 +1,4 @@
-"""Starting one process per device: by fast-reid's launcher, over gloo, or under torchrun."""
+"""Starting one process per device, or joining the processes that torchrun has started."""
 
 import multiprocessing
 import os
@@ -10,11 +10,11 @@ from typing import Any
 
 import torch
 import torch.distributed as dist
-from fastreid.engine import launch as launch_on_gpus
 from fastreid.utils import comm
 
-from reidbridge.device import parse_device
+from reidbridge.device import count_gpus, memory_advice, parse_device, use_gpu
 from reidbridge.engine.interrupts import Interrupted, handling_stop_signals
+from reidbridge.engine.step import MEMORY_REMEDY
 from reidbridge.errors import UserError
 
 
@@ -28,11 +28,15 @@ class Cluster:
     url: str = "auto"
 
 
+@memory_advice("training", MEMORY_REMEDY)
 def launch(work: Callable[[], None], device: str, cluster: Cluster) -> None:
-    """Run `work`, which must pickle, in every process of the job."""
-    on_gpus = parse_device(device).type == "cuda"
+    """Run `work`, which must pickle, in every process of the job.
+
+    A machine's processes take consecutive GPUs, starting at `device`.
+    """
+    first = parse_device(device)
     if "LOCAL_RANK" in os.environ and int(os.environ.get("WORLD_SIZE", 1)) > 1:
-        return _under_torchrun(work, on_gpus)
+        return _under_torchrun(work, first, cluster)
     if (
         min(cluster.processes, cluster.machines) < 1
         or not 0 <= cluster.machine_rank < cluster.machines
@@ -40,49 +44,65 @@ def launch(work: Callable[[], None], device: str, cluster: Cluster) -> None:
         raise UserError("--num-gpus and --num-machines start at 1, and --machine-rank at 0.")
     if cluster.processes * cluster.machines == 1:
         return work()
-    if on_gpus:
-        _require_gpus(cluster.processes)
+    _require_devices(first, cluster.processes, "--num-gpus")
     if cluster.url == "auto" and cluster.machines > 1:
         raise UserError("Several machines need --dist-url tcp://HOST:PORT, naming machine 0.")
-    return _spawn(work, on_gpus, cluster)
+    return _spawn(work, first, cluster)
 
 
-def _require_gpus(count: int) -> None:
-    if count > torch.cuda.device_count():
-        raise UserError(
-            f"{count} GPUs were asked for, and this machine has {torch.cuda.device_count()}.\n"
-            f"Either pass --num-gpus {max(1, torch.cuda.device_count())}: fewer GPUs give the same "
-            f"result.\nOr add MODEL.DEVICE cpu, which starts {count} gloo processes."
-        )
+def _require_devices(first: torch.device, count: int, flag: str) -> None:
+    if first.type == "cpu" or count <= (usable := count_gpus() - (first.index or 0)):
+        return
+    start = f", from {first} on," if first.index else ""
+    lines = [f"{count} GPU(s) were asked for{start} and this machine has {count_gpus()}."]
+    if count > 1:
+        lines.append(f"Pass {flag} {max(1, usable)}: fewer GPUs give the same result.")
+    raise UserError("\n".join([*lines, "MODEL.DEVICE cpu starts gloo processes instead."]))
 
 
-def _under_torchrun(work: Callable[[], None], on_gpus: bool) -> None:
+def _join(first: torch.device, local_rank: int, local_size: int, **rendezvous: Any) -> None:
+    """Take this process's GPU, and only then meet the others.
+
+    fast-reid's launcher meets them first. NCCL then guesses each rank's GPU, and can hang.
+    """
+    if first.type == "cuda":
+        gpu = use_gpu((first.index or 0) + local_rank)
+        dist.init_process_group("nccl", device_id=gpu, **rendezvous)
+    else:
+        dist.init_process_group("gloo", **rendezvous)
+    # On the same backend: outsiders split NCCL's communicator, and wait for the members to.
+    comm._LOCAL_PROCESS_GROUP, _ = dist.new_subgroups(local_size)
+
+
+def _under_torchrun(work: Callable[[], None], first: torch.device, cluster: Cluster) -> None:
     processes = int(os.environ["LOCAL_WORLD_SIZE"])
-    if on_gpus:
-        _require_gpus(processes)
-        torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
-    dist.init_process_group("nccl" if on_gpus else "gloo")
-    comm._LOCAL_PROCESS_GROUP, _ = dist.new_subgroups(processes)
+    machines = int(os.environ["WORLD_SIZE"]) // processes
+    if cluster.processes not in (1, processes) or cluster.machines not in (1, machines):
+        raise UserError(
+            f"torchrun has started {processes} process(es) on each of {machines} machine(s). "
+            "Leave out --num-gpus and --num-machines, which say otherwise."
+        )
+    _require_devices(first, processes, "--nproc-per-node")
+    _join(first, int(os.environ["LOCAL_RANK"]), processes)
     work()
     dist.destroy_process_group()
 
 
-def _spawn(work: Callable[[], None], on_gpus: bool, cluster: Cluster) -> None:
+def _spawn(work: Callable[[], None], first: torch.device, cluster: Cluster) -> None:
     url = _free_local_url() if cluster.url == "auto" else cluster.url
     faults = multiprocessing.get_context("spawn").SimpleQueue()
     try:
         with handling_stop_signals(_pass_signal_on):
-            if on_gpus:
-                layout = (cluster.processes, cluster.machines, cluster.machine_rank)
-                launch_on_gpus(_report_faults, *layout, url, args=(work, faults))
-            else:
-                arguments = (work, faults, cluster, url)
-                torch.multiprocessing.spawn(_gloo_process, arguments, cluster.processes)
+            arguments = (work, faults, first, cluster, url)
+            torch.multiprocessing.spawn(_process, arguments, cluster.processes)
     except torch.multiprocessing.ProcessExitedException as error:
-        fault = UserError(
-            f"Training stopped because {error}. --resume goes on from the last checkpoint."
-        )
-        raise (fault if faults.empty() else faults.get()) from None
+        if faults.empty():
+            raise UserError(
+                f"Training stopped because {error}. --resume goes on from the last checkpoint."
+            ) from None
+    except torch.multiprocessing.ProcessRaisedException:
+        if faults.empty():  # otherwise it only lost touch with the rank that refused
+            raise
     if not faults.empty():
         raise faults.get()
 
@@ -92,24 +112,28 @@ def _pass_signal_on(number: int, frame: Any) -> None:
         child.terminate()
 
 
-def _gloo_process(
-    local_rank: int, work: Callable[[], None], faults: Any, cluster: Cluster, url: str
+def _process(
+    local_rank: int,
+    work: Callable[[], None],
+    faults: Any,
+    first: torch.device,
+    cluster: Cluster,
+    url: str,
 ) -> None:
+    """One rank. It hands a refusal to the parent, which shows it once and without a traceback."""
     if "OMP_NUM_THREADS" not in os.environ:
         torch.set_num_threads(max(1, torch.get_num_threads() // cluster.processes))
     rank = cluster.machine_rank * cluster.processes + local_rank
-    dist.init_process_group("gloo", url, world_size=cluster.machines * cluster.processes, rank=rank)
-    comm._LOCAL_PROCESS_GROUP, _ = dist.new_subgroups(cluster.processes)
-    _report_faults(work, faults)
-
-
-def _report_faults(work: Callable[[], None], faults: Any) -> None:
-    """Hand a refusal to the parent, which shows it once and without a traceback."""
+    ranks = cluster.machines * cluster.processes
     try:
-        work()
+        with memory_advice("training", MEMORY_REMEDY):
+            _join(
+                first, local_rank, cluster.processes, init_method=url, world_size=ranks, rank=rank
+            )
+            work()
     except Interrupted as stop:
         faults.put(stop)
-    except UserError as fault:
+    except (UserError, OSError) as fault:
         faults.put(UserError(str(fault)))
         sys.exit(1)
     dist.destroy_process_group()

@@ -1,4 +1,4 @@
-"""The one training step of every recipe. It never waits for the device."""
+"""The one training step of every recipe. After a site's first, none waits for the device."""
 
 import re
 from collections.abc import Mapping
@@ -10,12 +10,17 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from reidbridge.config import CfgNode
-from reidbridge.device import autocast, reduced_precision
+from reidbridge.device import autocast, memory_advice, reduced_precision
 from reidbridge.distributed import average_over_ranks
 from reidbridge.engine.solver import build_optimizer
 from reidbridge.modeling.losses import STATISTIC
 from reidbridge.modeling.norm import running_statistics
 from reidbridge.modeling.paired import Batch, PairedBaseline
+
+MEMORY_REMEDY = (
+    "Share each batch among more GPUs with --num-gpus, which gives the same result, or set "
+    "SOLVER.AMP.ENABLED True, or lower SOLVER.IMS_PER_BATCH."
+)
 
 
 class TrainingStep:
@@ -36,6 +41,7 @@ class TrainingStep:
                 model, broadcast_buffers=False, static_graph=True
             )
 
+    @memory_advice("training", MEMORY_REMEDY)
     def __call__(self, batch: Batch, rate: float, steps_done: int) -> dict[str, Tensor]:
         """Update the model. Returns its losses and statistics, and their "total_loss"."""
         frozen = self._freeze(steps_done < self.options.FREEZE_ITERS)

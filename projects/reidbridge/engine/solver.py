@@ -1,6 +1,7 @@
 """The optimiser, on as few parameter groups as its keys allow, and a closed-form schedule."""
 
 import bisect
+import itertools
 import math
 from collections import defaultdict
 from collections.abc import Mapping
@@ -41,7 +42,13 @@ def build_optimizer(
         {"params": parameters, "rate_factor": factor, "weight_decay": decay}
         for (factor, decay), parameters in groups.items()
     ]
-    return getattr(torch.optim, options.OPT)(merged, **settings)
+    optimizer = getattr(torch.optim, options.OPT)(merged, **settings)
+    if settings.get("momentum"):
+        # Fused SGD fills these in its first step, and never if that step overflows, or if a
+        # parameter is frozen during it. From zero, that step gives the same numbers.
+        for parameter in itertools.chain(*groups.values()):
+            optimizer.state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)
+    return optimizer
 
 
 def learning_rate(options: CfgNode, epoch: int, step: int, steps_per_epoch: int) -> float:

@@ -24,11 +24,12 @@ def test_a_step_is_the_cpus(tmp_path, key):
 
 
 @pytest.mark.parametrize("config", [IDM, KRC, STREAM])
-def test_no_step_waits_for_the_device_and_the_run_resumes(config, tmp_path, monkeypatch):
-    def strictly(*args):
-        torch.cuda.set_sync_debug_mode("error")
+def test_no_later_step_waits_for_the_device_and_the_run_resumes(config, tmp_path, monkeypatch):
+    def strictly(self, batch, rate, steps_done):
+        """A site's first step may put the Triton kernels on trial."""
+        torch.cuda.set_sync_debug_mode("error" if steps_done else "default")
         try:
-            return step(*args)
+            return step(self, batch, rate, steps_done)
         finally:
             torch.cuda.set_sync_debug_mode("default")
 
@@ -44,7 +45,7 @@ def test_no_step_waits_for_the_device_and_the_run_resumes(config, tmp_path, monk
 def test_embeddings_are_the_cpus(idm_run, site):
     images = sorted((site / "query").iterdir())
     on_cpu, on_gpu = (Embedder(idm_run, device=device)(images) for device in ("cpu", "cuda"))
-    assert np.allclose(on_cpu, on_gpu, atol=1e-2)
+    assert np.allclose(on_cpu, on_gpu, atol=1e-4)
 
 
 @pytest.mark.skipif(torch.cuda.device_count() < 2, reason="needs two GPUs")

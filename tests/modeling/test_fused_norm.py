@@ -9,6 +9,7 @@ import torch.nn.functional as F
 
 from references import assert_matches
 from reidbridge.modeling import grouped_norm
+from reidbridge.modeling.norm_trial import trial_shape
 from support import ROOT, completes, start
 
 pytest.importorskip("triton")
@@ -49,7 +50,7 @@ def test_interpreted(monkeypatch):
 @pytest.mark.parametrize(("dtype", "tolerance"), ON_GPU)
 @pytest.mark.parametrize("shape", [*SHAPES, (2, 4, 131_072, 64)])
 def test_compiled(shape, dtype, tolerance):
-    normalise, differentiate = grouped_norm._gpu_kernels(torch.device("cuda"))
+    normalise, differentiate = grouped_norm._kernels(torch.empty(shape, dtype=dtype, device="cuda"))
     assert normalise is not grouped_norm.normalise
     check(normalise, differentiate, shape, "cuda", dtype, tolerance)
 
@@ -59,3 +60,6 @@ if __name__ == "__main__":
 
     for shape in SHAPES:
         check(fused_norm.normalise, fused_norm.differentiate, shape, "cpu")
+    for dtype, _ in ON_GPU:
+        kernels = grouped_norm._gpu_kernels(torch.device("cpu"), dtype, trial_shape((2, 2, 16, 1)))
+        assert kernels == (fused_norm.normalise, fused_norm.differentiate)

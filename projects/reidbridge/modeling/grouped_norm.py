@@ -6,11 +6,12 @@ viewed as [domains, groups in each, rows, C], where a row is one pixel of one im
 
 import functools
 import logging
-from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
+
+from reidbridge.modeling.norm_trial import Kernels, disagreements, trial_shape
 
 logger = logging.getLogger(__name__)
 
@@ -44,26 +45,30 @@ def differentiate(
     return torch.stack([along_bias, along_weight]) * x.shape[2]
 
 
-Kernels = tuple[Callable[..., Tensor], Callable[..., Tensor]]
-
-
 @functools.cache
-def _gpu_kernels(device: torch.device) -> Kernels:
+def _gpu_kernels(device: torch.device, dtype: torch.dtype, shape: tuple[int, ...]) -> Kernels:
+    """Triton's, if they pass a trial. It waits for the device, in a site's first step only."""
     try:
         from reidbridge.modeling import fused_norm
 
-        x, weight = torch.ones(1, 1, 2, 2, device=device), torch.ones(1, 2, device=device)
-        fused_norm.normalise(x, weight, weight, 1.0, torch.empty_like(x))
+        fused = fused_norm.normalise, fused_norm.differentiate
+        if not (wrong := disagreements(fused, shape, device, dtype)):
+            return fused
+        _warn_once(f"Triton's {dtype} kernels disagree with torch's here, in {', '.join(wrong)}")
     except Exception as error:  # Triton, a C compiler or Python's headers may be missing
-        logger.warning("Batch norm is slower, since Triton cannot run here: %s", error)
-        return normalise, differentiate
-    return fused_norm.normalise, fused_norm.differentiate
+        _warn_once(f"Triton cannot run here: {error}")
+    return normalise, differentiate
 
 
-def _kernels(x: Tensor) -> Kernels:
+@functools.cache
+def _warn_once(reason: str) -> None:
+    logger.warning("Batch norm uses plain operations, which are slower, since %s", reason)
+
+
+def _kernels(rows: Tensor) -> Kernels:
     """torch.compile fuses the plain operations by itself, and with their neighbours."""
-    if x.is_cuda and not torch.compiler.is_compiling():
-        return _gpu_kernels(x.device)
+    if rows.is_cuda and not torch.compiler.is_compiling():
+        return _gpu_kernels(rows.device, rows.dtype, trial_shape(rows.shape))
     return normalise, differentiate
 
 
@@ -77,7 +82,7 @@ class GroupedBatchNorm(torch.autograd.Function):
         ctx.shape, ctx.eps = (len(weight), groups_each, -1, x.shape[1]), eps
         result = torch.empty_like(x)
         rows, out = (maps.permute(0, 2, 3, 1).view(ctx.shape) for maps in (x, result))
-        statistics = _kernels(x)[0](rows, weight, bias, eps, out)
+        statistics = _kernels(rows)[0](rows, weight, bias, eps, out)
         ctx.save_for_backward(rows, weight, statistics)
         ctx.mark_non_differentiable(statistics)
         return result, statistics
@@ -87,7 +92,7 @@ class GroupedBatchNorm(torch.autograd.Function):
         grad = grad.contiguous(memory_format=torch.channels_last)
         grad_x = torch.empty_like(grad)
         rows, out = (maps.permute(0, 2, 3, 1).view(ctx.shape) for maps in (grad, grad_x))
-        grad_bias, grad_weight = _kernels(grad)[1](rows, *ctx.saved_tensors, ctx.eps, out).sum(
+        grad_bias, grad_weight = _kernels(rows)[1](rows, *ctx.saved_tensors, ctx.eps, out).sum(
             (2, 3)
         )
         return grad_x, grad_weight, grad_bias, None, None

@@ -113,7 +113,7 @@ def records(run, key):
     return [line for line in lines if key in line]
 
 
-def saved(run, name="model_final.pth"):
+def saved(run, name="run_state.pth"):
     return torch.load(run / name, weights_only=True)
 
 

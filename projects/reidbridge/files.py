@@ -1,12 +1,11 @@
 """Writing files so that a crash or a full disk never leaves half of one."""
 
-import json
 import os
 import shutil
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 from filelock import FileLock
 
@@ -17,18 +16,24 @@ from reidbridge.errors import UserError
 def atomic_write(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
     """Open a file that takes the place of `path` only once it is whole.
 
-    A `durable` file is on the disk by then, so it also survives a power cut.
+    A `durable` file is on the disk by then, so it also survives a power cut. As when writing in
+    place, a link is followed and the file keeps its permissions.
     """
-    partial = path.with_name(f".{path.name}.partial")
+    target = path.resolve()
+    partial = target.with_name(f".{target.name}.partial")
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
+        target.parent.mkdir(parents=True, exist_ok=True)
         try:
+            partial.unlink(missing_ok=True)
+            partial.touch(0o600 if target.exists() else 0o666)
             with partial.open("wb") as file:
+                if target.exists():
+                    _copy_access(target, partial)
                 yield file
                 if durable:
                     file.flush()
                     os.fsync(file.fileno())
-            partial.replace(path)
+            partial.replace(target)
         finally:
             partial.unlink(missing_ok=True)
     except OSError as error:
@@ -38,13 +43,17 @@ def atomic_write(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
         ) from error
 
 
+def _copy_access(old: Path, new: Path) -> None:
+    status = old.stat()
+    for owner, group in ((-1, status.st_gid), (status.st_uid, -1)):
+        with suppress(PermissionError):
+            os.chown(new, owner, group)
+    shutil.copystat(old, new)  # the mode, and any access control list
+
+
 def write_bytes(path: Path, content: bytes | memoryview, *, durable: bool = True) -> None:
     with atomic_write(path, durable=durable) as file:
         file.write(content)
-
-
-def write_json(path: Path, content: Any) -> None:
-    write_bytes(path, json.dumps(content, indent=2).encode() + b"\n")
 
 
 def cache_folder() -> Path:

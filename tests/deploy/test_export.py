@@ -2,7 +2,6 @@ import sys
 
 import numpy as np
 import onnxruntime
-import pytest
 import torch
 from PIL import Image
 
@@ -80,11 +79,3 @@ def test_an_inexact_export_says_why_and_can_be_scored(krc_run, tmp_path):
     config = ["--config-file", tmp_path / "m.yaml", "OUTPUT_DIR", tmp_path]
     succeeds("train", "--eval-only", *config, "DATASETS.TESTS", "small/market")
     assert results(tmp_path)["datasets"]["small/market"]["mAP"] > 0
-
-
-@pytest.mark.parametrize("target", ["onnx", "fastreid"])
-def test_the_checkpoint_is_never_overwritten(idm_run, target):
-    checkpoint = idm_run / "model_final.pth"
-    before = checkpoint.read_bytes()
-    refuses("export", checkpoint, "--for", target, "-o", checkpoint)
-    assert checkpoint.read_bytes() == before

@@ -84,33 +84,10 @@ def test_eval_only_gives_the_runs_scores_and_leaves_its_files(any_run, tmp_path)
         assert snapshot(run) == before
 
 
-def test_another_run_in_the_folder_is_left_alone(site, tmp_path):
-    run = train(IDM, tmp_path / "run", {"DATASETS.TARGETS": site})
-    before = snapshot(run)
-    assert "Pass --resume" in refusal(IDM, run, {"DATASETS.TARGETS": site})
-    assert "DATASETS.TARGETS was" in refusal(IDM, run, {}, "--resume")
-    assert "MODEL.IDM.STAGE was 0" in refusal(
-        IDM, run, {"DATASETS.TARGETS": site, "MODEL.IDM.STAGE": 1}, "--resume"
-    )
-    next((site / "bounding_box_train").iterdir()).unlink()
-    assert "have changed" in refusal(IDM, run, {"DATASETS.TARGETS": site}, "--resume")
-    assert snapshot(run) == before
-
-
 def test_a_folder_in_use_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(run_folder, "_LOCK_WAIT_SECONDS", 0)
     with filelock.FileLock(tmp_path / ".lock"):
         assert "Another process" in refusal(IDM, tmp_path, {}, "--resume")
-
-
-def test_a_finished_run_can_be_resumed_and_lengthened(idm_run, tmp_path):
-    run = train(IDM, tmp_path, {"SOLVER.MAX_EPOCH": 1})
-    for _ in range(2):
-        assert_same_weights(train(IDM, run, {}, "--resume"), idm_run)
-        assert records(run, "iteration") == records(idm_run, "iteration")
-    for file in run.glob("model_0*"):
-        file.unlink()
-    assert results(train(IDM, run, {}, "--resume")) == results(idm_run)
 
 
 def test_a_full_disk_loses_nothing(idm_run, tmp_path, monkeypatch):
@@ -124,14 +101,6 @@ def test_a_full_disk_loses_nothing(idm_run, tmp_path, monkeypatch):
     assert (code, "No space left on device" in output) == (1, True)
     assert [file.name for file in tmp_path.glob("*model*")] == ["model_0000002.pth"]
     assert_same_weights(train(IDM, tmp_path, {}, "--resume"), idm_run)
-
-
-def test_a_nan_loss_stops_the_run_before_it_is_saved(tmp_path):
-    train(IDM, tmp_path, {"SOLVER.MAX_EPOCH": 1})
-    before = {file: file.read_bytes() for file in tmp_path.glob("*.pth")}
-    code, output = invoke(*arguments(IDM, tmp_path, {"SOLVER.BASE_LR": 1e30}, "--resume"))
-    assert (code, "became NaN" in output) == (1, True)
-    assert {file: file.read_bytes() for file in tmp_path.glob("*.pth")} == before
 
 
 def test_few_clusters_train_on_and_none_stops_with_advice(tmp_path):

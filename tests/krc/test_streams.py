@@ -42,7 +42,7 @@ def test_exemplars_are_images_beside_the_weights(krc_run, datasets):
     kept = [file.read_bytes() for file in (krc_run / "exemplars").glob("*/*")]
     assert len(kept) == 3 * 8 * 2
     assert set(kept) < originals
-    assert not any(image in (krc_run / "model_final.pth").read_bytes() for image in kept)
+    assert not any(image in (krc_run / "run_state.pth").read_bytes() for image in kept)
     assert {label for _, label, *_ in saved(krc_run)["progress"]["exemplars"]} == set(range(24))
     assert saved(krc_run)["model"]["memory.heads.weight"].shape == (24, 24)
 

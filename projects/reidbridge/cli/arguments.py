@@ -4,7 +4,6 @@ import argparse
 from pathlib import Path
 
 from reidbridge.deploy import Embedder
-from reidbridge.errors import UserError
 
 
 def add_import_argument(parser: argparse.ArgumentParser) -> None:
@@ -37,9 +36,3 @@ def positive(text: str) -> int:
     if int(text) < 1:
         raise argparse.ArgumentTypeError("must be 1 or more")
     return int(text)
-
-
-def require_suffix(path: Path, *suffixes: str) -> None:
-    """Also keeps a slip of the hand from writing over a checkpoint or a config."""
-    if path.suffix.lower() not in suffixes:
-        raise UserError(f"The output {path} must end in {' or '.join(suffixes)}.")

@@ -3,8 +3,8 @@
 import argparse
 from pathlib import Path
 
-from reidbridge.cli.arguments import add_embedder_arguments, embedder_from, require_suffix
-from reidbridge.deploy.embeddings import Embeddings
+from reidbridge.cli.arguments import add_embedder_arguments, embedder_from
+from reidbridge.deploy.embeddings import EMBEDDING_FILE, Embeddings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -16,7 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    require_suffix(args.output, ".npz")
+    EMBEDDING_FILE.check(args.output)
     embeddings = Embeddings.of_images(embedder_from(args), args.images)
     embeddings.save(args.output)
     count, width = embeddings.rows.shape

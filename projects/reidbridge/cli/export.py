@@ -4,10 +4,9 @@ import argparse
 import shlex
 from pathlib import Path
 
-from reidbridge.cli.arguments import add_checkpoint_argument, require_suffix
-from reidbridge.deploy.export import export_fastreid, export_onnx
+from reidbridge.cli.arguments import add_checkpoint_argument
+from reidbridge.deploy import export
 from reidbridge.deploy.network import Network
-from reidbridge.errors import UserError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -24,15 +23,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    require_suffix(args.output, ".onnx" if args.target == "onnx" else ".pth")
-    network = Network(args.checkpoint)
-    if args.output.exists() and args.output.samefile(network.path):
-        raise UserError(f"{args.output} is the checkpoint itself. Choose another output.")
-    (_onnx if args.target == "onnx" else _fastreid)(network, args.output)
+    (_onnx if args.target == "onnx" else _fastreid)(args.checkpoint, args.output)
 
 
-def _onnx(network: Network, output: Path) -> None:
-    difference = export_onnx(network, output)
+def _onnx(checkpoint: Path, output: Path) -> None:
+    export.ONNX_FILE.check(output)
+    network = Network(checkpoint)
+    difference = export.export_onnx(network, output)
     height, width = network.resize.output_size
     print(f"Wrote {output}. In onnxruntime it differs from Embedder by at most {difference:.1e}.")
     print(
@@ -41,9 +38,11 @@ def _onnx(network: Network, output: Path) -> None:
     print(f"embeddings: [batch, {network.width}] float32, unit length")
 
 
-def _fastreid(network: Network, output: Path) -> None:
+def _fastreid(checkpoint: Path, output: Path) -> None:
     config = output.with_suffix(".yaml")
-    losses = export_fastreid(network, output, config)
+    export.STOCK_WEIGHTS.check(output)
+    export.STOCK_CONFIG.check(config)
+    losses = export.export_fastreid(Network(checkpoint), output, config)
     print(f"Wrote {output} and {config}.")
     if not losses:
         print("Stock fast-reid gives the same embeddings, before they are scaled to unit length.")

@@ -3,12 +3,10 @@
 import argparse
 from pathlib import Path
 
-from reidbridge.cli.arguments import add_embedder_arguments, embedder_from, positive, require_suffix
+from reidbridge.cli.arguments import add_embedder_arguments, embedder_from, positive
 from reidbridge.deploy.embeddings import Embeddings
-from reidbridge.deploy.search import as_table, search, write_csv, write_picture
+from reidbridge.deploy.search import as_table, output_for, search
 from reidbridge.device import choose_device
-
-_WRITERS = {".csv": write_csv, ".png": write_picture, ".jpg": write_picture}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -30,8 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    for output in args.output:
-        require_suffix(output, *_WRITERS)
+    writers = {output: output_for(output) for output in args.output}
     embedder = embedder_from(args)
     query, gallery = (
         Embeddings.load(source, embedder)
@@ -40,8 +37,8 @@ def run(args: argparse.Namespace) -> None:
         for source in (args.query, args.gallery)
     )
     results = search(query, gallery, args.top, choose_device(args.device))
-    for output in args.output:
-        _WRITERS[output.suffix.lower()](results, output)
+    for output, write in writers.items():
+        write(results, output)
         print(f"Wrote {output}.")
     if not args.output:
         print(as_table(results))

@@ -5,10 +5,11 @@ from functools import partial
 from pathlib import Path
 
 from reidbridge.cli.arguments import add_import_argument
-from reidbridge.config import CfgNode, load_config, with_overrides
+from reidbridge.config import CfgNode, load_config, with_choices
 from reidbridge.engine import main
 from reidbridge.engine.checkpoint import Checkpoint
 from reidbridge.engine.launch import Cluster, launch
+from reidbridge.engine.sharing import with_its_run
 from reidbridge.errors import UserError
 
 
@@ -47,4 +48,5 @@ def _config(args: argparse.Namespace) -> CfgNode:
             "Only --eval-only with MODEL.WEIGHTS can take the config from the checkpoint."
         )
     path = Path(weights).expanduser()
-    return with_overrides(Checkpoint.load(path).cfg, ["OUTPUT_DIR", path.parent, *overrides])
+    own = with_its_run(Checkpoint.load(path), path).cfg
+    return with_choices(own, ["OUTPUT_DIR", path.parent, *overrides])

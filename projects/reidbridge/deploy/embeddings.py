@@ -14,11 +14,20 @@ from reidbridge.data.inspection import inspect
 from reidbridge.data.manifest import Manifest
 from reidbridge.deploy.embedder import Embedder
 from reidbridge.errors import UserError, some
-from reidbridge.files import atomic_write, check_version
+from reidbridge.files import check_version
+from reidbridge.outputs import OutputKind
 
 logger = logging.getLogger(__name__)
 
 EMBEDDINGS_VERSION = 1
+
+
+def _holds_embeddings(path: Path) -> bool:
+    with np.load(path, allow_pickle=False) as arrays:
+        return set(arrays) == {"paths", "embeddings", "model", "format_version"}
+
+
+EMBEDDING_FILE = OutputKind("a file that reidbridge embed wrote", (".npz",), _holds_embeddings)
 
 
 class Embeddings(NamedTuple):
@@ -38,7 +47,7 @@ class Embeddings(NamedTuple):
         return cls(paths, embedder(paths), embedder.model_id)
 
     def save(self, path: Path) -> None:
-        with atomic_write(path) as file:
+        with EMBEDDING_FILE.open(path) as file:
             np.savez(
                 file,
                 paths=np.array(self.paths),

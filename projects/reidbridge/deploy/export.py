@@ -16,10 +16,38 @@ from torch import Tensor
 
 from reidbridge.deploy.network import Network
 from reidbridge.errors import UserError
-from reidbridge.files import write_bytes
+from reidbridge.modeling.weight_files import read_weight_file
+from reidbridge.outputs import OutputKind
 
 TOLERANCE = 1e-4
+_MODEL_PROPERTY = "reidbridge_model"
 _STOCK_HEAD_KEYS = ("NORM", "EMBEDDING_DIM", "WITH_BNNECK", "POOL_LAYER")
+
+
+def _is_onnx_export(path: Path) -> bool:
+    import onnx  # here, so that training does not load it
+
+    model = onnx.load(path, load_external_data=False)
+    return _MODEL_PROPERTY in {entry.key for entry in model.metadata_props}
+
+
+def _is_stock_weights(path: Path) -> bool:
+    """No trained checkpoint has a classifier without rows."""
+    content = read_weight_file(path)
+    return content.keys() == {"model"} and not len(content["model"]["heads.weight"])
+
+
+def _is_stock_config(path: Path) -> bool:
+    """As it was written, for the weights beside it."""
+    text = path.read_text("utf-8")
+    tree = yaml.safe_load(text)
+    beside = Path(tree["MODEL"]["WEIGHTS"]).stem == path.stem
+    return beside and tree.keys() == {"MODEL", "INPUT", "TEST"} and yaml.safe_dump(tree) == text
+
+
+ONNX_FILE = OutputKind("an export of reidbridge's", (".onnx",), _is_onnx_export)
+STOCK_WEIGHTS = OutputKind("an export for fast-reid", (".pth",), _is_stock_weights)
+STOCK_CONFIG = OutputKind("the config of an export for fast-reid", (".yaml",), _is_stock_config)
 
 
 def export_onnx(network: Network, path: Path) -> float:
@@ -39,7 +67,7 @@ def export_onnx(network: Network, path: Path) -> float:
             verbose=False,
         )
     assert program is not None
-    program.model.metadata_props["reidbridge_model"] = network.identifier
+    program.model.metadata_props[_MODEL_PROPERTY] = network.identifier
     for node in program.model.graph.all_nodes():
         node.metadata_props.clear()  # stack traces, with this machine's paths
     content = program.model_proto.SerializeToString()
@@ -49,7 +77,7 @@ def export_onnx(network: Network, path: Path) -> float:
         _verified(session.run(None, {"images": images.numpy()})[0], network(images), "onnxruntime")
         for images in (_trial_images(network, 1), _trial_images(network, 5))
     )
-    write_bytes(path, content)
+    ONNX_FILE.write(path, content)
     return difference
 
 
@@ -88,8 +116,8 @@ def export_fastreid(network: Network, weights: Path, config: Path) -> list[str]:
 
     content = io.BytesIO()
     torch.save({"model": state}, content)
-    write_bytes(weights, content.getbuffer())
-    write_bytes(config, settings.encode())
+    STOCK_WEIGHTS.write(weights, content.getbuffer())
+    STOCK_CONFIG.write(config, settings.encode())
     return losses
 
 
@@ -121,6 +149,8 @@ def _trial_images(network: Network, count: int) -> Tensor:
 
 
 def _verified(found: np.ndarray, expected: Tensor, runtime: str) -> float:
+    if not expected.norm(dim=1).min() > 0:
+        raise UserError("The model has diverged: its embeddings are NaN. Nothing was written.")
     difference = float(np.abs(found - expected.numpy()).max())
     if not difference <= TOLERANCE:
         raise UserError(

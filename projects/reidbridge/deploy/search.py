@@ -3,26 +3,28 @@
 import csv
 import io
 import logging
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
 import faiss
 import torch
-from PIL import Image, ImageDraw
+from PIL import ExifTags, Image, ImageDraw
 from tabulate import tabulate
 
 from reidbridge.clustering.neighbours import on_gpu_if_possible
 from reidbridge.data.images import DamagedImage, load_image
 from reidbridge.deploy.embeddings import Embeddings
 from reidbridge.device import memory_advice
-from reidbridge.errors import printable
-from reidbridge.files import atomic_write, write_bytes
+from reidbridge.errors import UserError, printable
+from reidbridge.outputs import OutputKind
 
 logger = logging.getLogger(__name__)
 
 PICTURED_QUERIES, PICTURED_MATCHES = 50, 20
 _MOST_MATCHES_ON_A_GPU = 2048  # faiss-gpu's limit
 _TILE, _CAPTION, _GAP = (64, 128), 16, 6
+_SOFTWARE = "reidbridge search"
 
 
 class Match(NamedTuple):
@@ -62,6 +64,31 @@ def as_table(results: list[list[Match]]) -> str:
     )
 
 
+def _is_table(path: Path) -> bool:
+    """With no column added."""
+    with path.open(newline="", encoding="utf-8") as file:
+        rows = csv.reader(file)
+        return tuple(next(rows)) == Match._fields and {*map(len, rows)} == {len(Match._fields)}
+
+
+def _is_picture(path: Path) -> bool:
+    with Image.open(path) as picture:
+        return picture.getexif()[ExifTags.Base.Software] == _SOFTWARE
+
+
+_TABLE = OutputKind("a table that reidbridge search wrote", (".csv",), _is_table)
+_PICTURE = OutputKind("a picture that reidbridge search drew", (".png", ".jpg"), _is_picture)
+
+
+def output_for(path: Path) -> Callable[[list[list[Match]], Path], None]:
+    """The function that writes results in the form that `path` asks for, if it may be written."""
+    for kind, write in ((_TABLE, write_csv), (_PICTURE, write_picture)):
+        if path.suffix.lower() in kind.suffixes:
+            kind.check(path)
+            return write
+    raise UserError(f"The output {path} must end in .csv, .png or .jpg.")
+
+
 def write_csv(results: list[list[Match]], path: Path) -> None:
     text = io.StringIO()
     writer = csv.writer(text)
@@ -70,7 +97,7 @@ def write_csv(results: list[list[Match]], path: Path) -> None:
         writer.writerows(
             (_inert(m.query), m.rank, _inert(m.gallery), f"{m.cosine:.6f}") for m in matches
         )
-    write_bytes(path, text.getvalue().encode(errors="backslashreplace"))
+    _TABLE.write(path, text.getvalue().encode(errors="backslashreplace"))
 
 
 def _inert(cell: str) -> str:
@@ -98,8 +125,10 @@ def write_picture(results: list[list[Match]], path: Path) -> None:
             x, y = _GAP + column * across + 2 * _GAP * (column > 0), _GAP + row * down
             sheet.paste(_tile(file), (x, y))
             pen.text((x + _TILE[0] / 2, y + _TILE[1] + _CAPTION / 2), caption, "black", anchor="mm")
-    with atomic_write(path) as output:
-        sheet.save(output, Image.registered_extensions()[path.suffix.lower()])
+    exif = Image.Exif()
+    exif[ExifTags.Base.Software] = _SOFTWARE
+    with _PICTURE.open(path) as output:
+        sheet.save(output, Image.registered_extensions()[path.suffix.lower()], exif=exif)
 
 
 def _tile(file: str) -> Image.Image:

@@ -1,7 +1,7 @@
 """The checkpoint format; docs/formats.md describes it."""
 
 import io
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,33 @@ from reidbridge.errors import UserError, some
 from reidbridge.files import check_version, write_bytes
 from reidbridge.modeling.weight_files import State, read_weight_file
 
-CHECKPOINT_VERSION = 1
+CHECKPOINT_VERSION = 2
+
+
+@dataclass
+class SiteRecord:
+    """What a run remembers of a finished site. Test sets go by the names that they had then."""
+
+    name: str
+    scores: dict[str, dict[str, float]] = field(default_factory=dict)  # by test set
+    protocols: dict[str, str] = field(default_factory=dict)  # digests of what each score measured
+    clustering: dict[str, float] = field(default_factory=dict)
+    epochs: int | None = None
+    pictures: str = ""  # a digest of its training images
+    test: str | None = None  # its own test set
+    seen: list[str | None] = field(default_factory=list)  # the test set of each site so far
+    unseen: list[str] = field(default_factory=list)
+    had_memory: bool = False  # whether an earlier model taught there
+    alone: dict[str, float] | None = None  # its scores when it is trained on by itself
+    inherited: bool = False  # from an earlier run
+    extra: dict[str, Any] = field(default_factory=dict)  # for users' own trainers
+
+    @classmethod
+    def parse(cls, stored: dict[str, Any]) -> "SiteRecord":
+        known = {each.name for each in fields(cls)}
+        record = cls(**{name: value for name, value in stored.items() if name in known})
+        record.extra |= {name: value for name, value in stored.items() if name not in known}
+        return record
 
 
 @dataclass
@@ -29,8 +55,13 @@ class Progress:
     labels: Tensor | None = None  # of the site's images, from 0; None before the site starts
     clustering: dict[str, float] = field(default_factory=dict)  # statistics of those labels
     fingerprints: dict[int, str] = field(default_factory=dict)  # of each site's data
-    history: list[dict[str, Any]] = field(default_factory=list)  # one record per finished site
+    left_out: dict[int, list[str]] = field(default_factory=dict)  # its test images, by digest
+    history: list[SiteRecord] = field(default_factory=list)
     exemplars: list[tuple[str, int, int, int]] = field(default_factory=list)  # see ExemplarStore
+
+    @classmethod
+    def parse(cls, stored: dict[str, Any]) -> "Progress":
+        return replace(cls(**stored), history=[*map(SiteRecord.parse, stored["history"])])
 
 
 @dataclass
@@ -40,13 +71,18 @@ class Checkpoint:
     progress: Progress
     solver: dict[str, Any] | None = None  # optimiser and scaler, within a site
 
+    @property
+    def resumable(self) -> bool:
+        """False for the file to pass on, which knows nothing of the data."""
+        return bool(self.progress.fingerprints)
+
     def save(self, path: Path) -> None:
         content = {
             "format": "reidbridge",
             "format_version": CHECKPOINT_VERSION,
             "model": {name: value.cpu() for name, value in self.model.items()},
             "config": self.cfg.dump(),
-            "progress": vars(self.progress),
+            "progress": asdict(self.progress),
             "solver": self.solver,
         }
         buffer = io.BytesIO()  # torch reports a full disk as a stream error without its cause
@@ -60,7 +96,7 @@ class Checkpoint:
         if unfit := [
             name
             for name in (*found.missing_keys, *found.unexpected_keys)
-            if not (between_sites and _of_loss_head(name))
+            if not (between_sites and of_loss_head(name))
         ]:
             raise UserError(
                 f"The checkpoint does not fit the model, in {some(unfit, 3)}.\n"
@@ -69,7 +105,11 @@ class Checkpoint:
 
     @classmethod
     def load(cls, path: Path) -> "Checkpoint":
-        checkpoint = cls.parse(read_weight_file(path), path)
+        return cls.require(read_weight_file(path), path)
+
+    @classmethod
+    def require(cls, content: dict[str, Any], path: Path) -> "Checkpoint":
+        checkpoint = cls.parse(content, path)
         if checkpoint is None:
             raise UserError(
                 f"{path} was not written by reidbridge, so it holds no config.\n"
@@ -83,14 +123,14 @@ class Checkpoint:
         if content.get("format") != "reidbridge":
             return None
         check_version(content["format_version"], CHECKPOINT_VERSION, path)
-        progress = Progress(**content["progress"])
+        progress = Progress.parse(content["progress"])
         return cls(content["model"], parse_config(content["config"]), progress, content["solver"])
 
 
 def without_loss_memories(model: nn.Module) -> State:
-    memories = {name for name, _ in model.named_buffers() if _of_loss_head(name)}
+    memories = {name for name, _ in model.named_buffers() if of_loss_head(name)}
     return {name: value for name, value in model.state_dict().items() if name not in memories}
 
 
-def _of_loss_head(name: str) -> bool:
+def of_loss_head(name: str) -> bool:
     return "losses" in name.split(".")[:2]

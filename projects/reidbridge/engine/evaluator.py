@@ -9,14 +9,13 @@ from tabulate import tabulate
 from torch import Tensor, nn
 
 from reidbridge.config import CfgNode
-from reidbridge.data.crops import numbered
+from reidbridge.data.crops import digest_of, numbered
 from reidbridge.data.inspection import ScoringSet
 from reidbridge.distributed import on_main
 from reidbridge.engine.extraction import Extractor
-from reidbridge.engine.run_folder import RUN_FOLDER_VERSION, RunFolder
+from reidbridge.engine.run_folder import RunFolder
 from reidbridge.engine.samples import sample_retrievals, write_samples
 from reidbridge.evaluation import Labels, Scores, score
-from reidbridge.files import write_json
 
 logger = logging.getLogger(__name__)
 
@@ -60,8 +59,24 @@ class Evaluator:
         return on_main(work)
 
 
-def write_results(folder: RunFolder, results: dict[str, Any]) -> None:
-    on_main(lambda: write_json(folder.results, results | {"format_version": RUN_FOLDER_VERSION}))
+def protocol(test: ScoringSet, options: CfgNode) -> str:
+    """A digest of what a score measures: the images, who and where they are, and the keys of TEST.
+
+    Two scores can be compared only if it is the same. No name of a file or a person enters it.
+    """
+    query, gallery = (
+        sorted(side, key=lambda crop: crop.digest) for side in (test.query, test.gallery)
+    )
+    crops = [*query, *gallery]
+    facts = [
+        len(query),
+        [crop.digest for crop in crops],
+        numbered(crop.identity for crop in crops).tolist(),
+        numbered(map(test.view, crops)).tolist(),
+        options.METRIC,
+        [sorted(options[key].items()) for key in ("FLIP", "AQE", "RERANK") if options[key].ENABLED],
+    ]
+    return digest_of(repr(facts).encode())
 
 
 def _log_table(scores: dict[str, Scores]) -> None:

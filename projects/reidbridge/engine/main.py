@@ -12,13 +12,14 @@ from fastreid.utils import comm
 from reidbridge.config import CfgNode
 from reidbridge.device import reduced_precision
 from reidbridge.distributed import on_main
-from reidbridge.engine.evaluator import Evaluator, write_results
+from reidbridge.engine.checkpoint import Progress
+from reidbridge.engine.evaluator import Evaluator
 from reidbridge.engine.logs import log_to_file, log_to_terminal
-from reidbridge.engine.run_folder import RunFolder
+from reidbridge.engine.run_folder import write_record
+from reidbridge.engine.sharing import with_its_run
 from reidbridge.engine.trainer import SiteTrainer
-from reidbridge.engine.weights import load_configured_weights, without_pretraining
+from reidbridge.engine.weights import Weights, with_stem_pool, without_pretraining
 from reidbridge.errors import UserError
-from reidbridge.files import write_bytes
 from reidbridge.registry import TRAINER_REGISTRY, lookup
 
 logger = logging.getLogger(__name__)
@@ -60,19 +61,23 @@ def _say_where(cfg: CfgNode, device: torch.device) -> None:
 
 
 def _evaluate(trainer: SiteTrainer) -> None:
-    cfg, folder = trainer.cfg, trainer.folder
-    if not cfg.MODEL.WEIGHTS:
+    if not trainer.cfg.MODEL.WEIGHTS:
         raise UserError("--eval-only needs weights. Add MODEL.WEIGHTS path/to/model_final.pth.")
+    weights = Weights(trainer.cfg.MODEL.WEIGHTS)
+    cfg = with_stem_pool(trainer.cfg, weights.stem_pool)
     model = trainer.build_model(without_pretraining(cfg))
-    if checkpoint := load_configured_weights(model, cfg, for_scoring=True):
-        trainer.progress = checkpoint.progress  # which knows a stream's earlier test sets
+    weights.load_into(model, cfg, for_scoring=True)
     model.to(trainer.device, memory_format=torch.channels_last)
-    if not (tests := trainer.read_tests()):
+
+    run = weights.ours and with_its_run(weights.ours, weights.path)  # knows a stream's test sets
+    plan = trainer.plan_type(cfg, run.progress if run and run.resumable else Progress())
+    plan.read_tests()
+    if not plan.tests:
         raise UserError("--eval-only has nothing to score. Name a test set in DATASETS.TESTS.")
 
-    if on_main(lambda: trainer.folder.metrics.exists() or trainer.folder.latest()):
-        folder = RunFolder(folder.path / "eval")  # leave the run's own files as they are
-    on_main(lambda: write_bytes(folder.config, cfg.dump().encode()))
+    folder = on_main(lambda: trainer.folder.for_scores(cfg))
+    on_main(lambda: folder.write_config(cfg))
     with log_to_file(folder.log):
-        write_results(folder, {"datasets": Evaluator(cfg, trainer.extract, folder)(model, tests)})
+        scores = Evaluator(cfg, trainer.extract, folder)(model, list(plan.tests.values()))
+        on_main(lambda: write_record(folder.results, {"datasets": scores}))
         logger.info("The scores are in %s.", folder.results)

@@ -12,19 +12,12 @@ from torch import Tensor
 from torch.utils.tensorboard import SummaryWriter
 
 from reidbridge.engine.checkpoint import Progress
+from reidbridge.engine.divergence import diverged
 from reidbridge.engine.run_folder import RUN_FOLDER_VERSION, RunFolder
-from reidbridge.errors import UserError
 from reidbridge.files import write_bytes
 from reidbridge.modeling.losses import STATISTIC
 
 _STEPS_PER_RECORD = 20
-
-
-def diverged(what: str) -> UserError:
-    return UserError(
-        f"Training diverged: {what} became NaN or infinite. No checkpoint was overwritten.\n"
-        "Lower SOLVER.BASE_LR, or turn SOLVER.AMP.ENABLED off, and pass --resume."
-    )
 
 
 class Monitor:
@@ -62,7 +55,7 @@ class Monitor:
             name = key.removeprefix(STATISTIC)
             means[name] = values.float().mean().item()
             if not math.isfinite(means[name]):
-                raise diverged(f"{name}, by step {self.progress.iteration},")
+                raise diverged(f"{name}, by step {self.progress.iteration}, became NaN or infinite")
             self._epoch_sums[name] = self._epoch_sums.get(name, 0) + means[name] * len(values)
             self._epoch_steps[name] += len(values)
         if means:

@@ -1,12 +1,14 @@
 """Whether a run may start, or go on, in its folder."""
 
 import logging
+from collections.abc import Sequence
+from pathlib import Path
 
 from reidbridge.config import CfgNode, differences
-from reidbridge.distributed import on_main
 from reidbridge.engine.checkpoint import Checkpoint
 from reidbridge.engine.run_folder import RunFolder
 from reidbridge.errors import UserError, some
+from reidbridge.modeling.weight_files import read_weight_file
 
 logger = logging.getLogger(__name__)
 
@@ -15,8 +17,8 @@ INCIDENTAL_KEYS = ("MODEL.DEVICE", "MODEL.COMPILE", "MODEL.WEIGHTS", "MODEL.BACK
 _FIXED_KEYS = (
     "MODEL.",
     "INPUT.",
-    "DATASETS.",
-    "KRC.",
+    "DATASETS.COMBINEALL",
+    "DATASETS.MAX_IDENTITIES",
     "SEED",
     "TRAINER",
     "CLUSTER.ORACLE",
@@ -24,26 +26,99 @@ _FIXED_KEYS = (
     "SOLVER.ITERS_PER_EPOCH",
     "SOLVER.OPT",
 )
-_FREE_KEYS = (*INCIDENTAL_KEYS, "DATASETS.TESTS", "KRC.PER_SITE", "KRC.MEMORY_GATE")
+_TRAINING_KEYS = (
+    "SOLVER.",
+    "CLUSTER.",
+    "CUSTOM.",
+    "DATALOADER.NUM_INSTANCE",
+    "DATALOADER.SAMPLER_TRAIN",
+)
+_SAVING_KEYS = "SOLVER.CHECKPOINT"
 
 
-def checkpoint_to_resume(folder: RunFolder, cfg: CfgNode, resume: bool) -> Checkpoint | None:
-    """None when the folder holds no run yet."""
-    latest = on_main(folder.latest)
-    if latest is None:
+def checkpoint_to_resume(folder: RunFolder, resume: bool) -> Checkpoint | None:
+    """The newest intact checkpoint, or None when the folder holds no run yet."""
+    files = folder.checkpoints()
+    if not files:
+        if folder.has_trained:
+            raise UserError(
+                f"{folder.path} holds the results of a run whose checkpoints are gone.\n"
+                "Put them back and pass --resume, or choose another OUTPUT_DIR."
+            )
         return None
     if not resume:
         raise UserError(
-            f"{folder.path} already holds a run ({latest.name}).\n"
+            f"{folder.path} already holds a run ({files[0].name}).\n"
             "Pass --resume to continue it, or choose another OUTPUT_DIR."
         )
-    saved = Checkpoint.load(latest)
-    if changed := differences(saved.cfg, cfg, _FIXED_KEYS, _FREE_KEYS):
+    return first_intact(files)
+
+
+def first_intact(files: Sequence[Path]) -> Checkpoint:
+    """The first of a run's checkpoints that can be read, if a run can go on from it."""
+    try:
+        content = read_weight_file(files[0])
+    except UserError:
+        if len(files) == 1:
+            raise
+        logger.warning("%s is damaged, so %s is tried.", files[0], files[1].name)
+        return first_intact(files[1:])
+    saved = Checkpoint.require(content, files[0])
+    if not saved.resumable:
+        folder = RunFolder(files[0].parent)
+        raise UserError(
+            f"{files[0]} holds the model alone, and no intact checkpoint beside it holds the run.\n"
+            f"Put {folder.state.name} back, or start a new run from this model with MODEL.WEIGHTS."
+        )
+    logger.info("Going on from %s.", files[0])
+    return saved
+
+
+def check_same_run(
+    old: CfgNode, new: CfgNode, also_fixed: Sequence[str] = (), free: Sequence[str] = ()
+) -> None:
+    """Refuse another model or seed. Entries may move, since the data is known by its content."""
+    changed = differences(old, new, (*_FIXED_KEYS, *also_fixed), (*INCIDENTAL_KEYS, *free))
+    for key in ("NAMES", "TARGETS"):
+        if len(old.DATASETS[key]) != len(new.DATASETS[key]):
+            changed += differences(old, new, [f"DATASETS.{key}"])
+    if changed:
+        folder = RunFolder(new.OUTPUT_DIR)
         raise UserError(
             f"Cannot --resume {folder.path} with another model or other data: {some(changed, 3)}.\n"
             f"Resume with --config-file {folder.config}, or choose another OUTPUT_DIR."
         )
-    logger.info("Resuming from %s.", latest)
-    for change in differences(saved.cfg, cfg, ("SOLVER.", "CLUSTER.", "KRC.PER_SITE")):
-        logger.warning("%s.", change)
-    return saved
+
+
+def check_changes_apply(
+    saved: Checkpoint, cfg: CfgNode, epochs: Sequence[int], free: Sequence[str] = ()
+) -> None:
+    """Refuse a config that would claim training which does not take place.
+
+    `epochs` holds the length of each site that is not finished, and `free` the further keys that
+    may change.
+    """
+    progress = saved.progress
+    changed = differences(saved.cfg, cfg, (*_TRAINING_KEYS, *free), [_SAVING_KEYS])
+    if not epochs:
+        if changed := changed + differences(saved.cfg, cfg, ("TEST.", "DATASETS.TESTS")):
+            raise UserError(
+                f"{some(changed, 3)}, but only the final checkpoint is left of this run, and it "
+                "holds no optimiser.\nTrain on in another OUTPUT_DIR with MODEL.WEIGHTS, or score "
+                "the model with --eval-only."
+            )
+    elif (progress.epoch, progress.step) > (epochs[0], 0):
+        begun = progress.epoch + bool(progress.step)
+        raise UserError(
+            f"SOLVER.MAX_EPOCH is {epochs[0]}, and this run has reached epoch {begun}.\n"
+            f"Set it to {begun} or more, or start afresh in another OUTPUT_DIR."
+        )
+    elif epochs == [progress.epoch] and (
+        idle := differences(saved.cfg, cfg, _TRAINING_KEYS, [_SAVING_KEYS, "SOLVER.MAX_EPOCH"])
+    ):
+        raise UserError(
+            f"{some(idle, 3)}, but no step is left to take.\n"
+            "Raise SOLVER.MAX_EPOCH too, or start afresh in another OUTPUT_DIR."
+        )
+    for change in changed:
+        logger.warning("%s, from step %d on.", change, progress.iteration + 1)

@@ -13,8 +13,7 @@ from torch import Tensor
 from reidbridge.data.images import load_image
 from reidbridge.data.inspection import ScoringSet
 from reidbridge.data.pool import Pool
-from reidbridge.engine.run_folder import RUN_FOLDER_VERSION
-from reidbridge.files import write_json
+from reidbridge.engine.run_folder import write_record
 
 _PICTURES_PER_ROW = 10
 _THUMBNAIL = (48, 96)
@@ -60,7 +59,7 @@ def sample_clusters(pool: Pool, labels: np.ndarray, count: int) -> list[Any]:
 
 
 def write_samples(path: Path, samples: dict[str, list[Any]]) -> None:
-    write_json(path, {"format_version": RUN_FOLDER_VERSION, "samples": samples})
+    write_record(path, {"samples": samples})
 
 
 def _evenly(available: int, wanted: int) -> np.ndarray:

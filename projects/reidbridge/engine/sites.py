@@ -1,25 +1,52 @@
 """One visit of the trainer: the data, and the config that holds there."""
 
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from reidbridge.config import CfgNode
-from reidbridge.data.catalog import Entry
-from reidbridge.data.inspection import ScoringSet, read_scoring_set, read_training
+from reidbridge.data.crops import Crop
+from reidbridge.data.inspection import ScoringSet, check_training, read_training_entries
 from reidbridge.data.pool import Pool, limit_identities
 from reidbridge.distributed import on_main
+from reidbridge.engine.checkpoint import Progress
+from reidbridge.errors import UserError
 
 logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Site:
+class PlannedSite:
+    """A site as the config names it, before its data is read."""
+
     number: int  # from 0, over the whole stream
+    cfg: CfgNode
+    entries: tuple[str, ...]
+    unlabelled: bool = False
+    source: "PlannedSite | None" = None  # labelled data for the reference half
+
+    @property
+    def name(self) -> str:
+        return " + ".join(self.entries)
+
+
+@dataclass(frozen=True)
+class Site:
+    """A site with its images read and checked.
+
+    Args:
+        number: its place in the stream, from 0.
+        name: its entries of DATASETS.
+        cfg: the config that holds here.
+        current: its own training images.
+        source: labelled images for the reference half, if they come from a data set.
+    """
+
+    number: int
     name: str
     cfg: CfgNode
     current: Pool
-    source: Pool | None = None  # a labelled reference half that is read from disk
+    source: Pool | None = None
 
     @property
     def fingerprint(self) -> str:
@@ -31,39 +58,87 @@ class Site:
         return self.current.classes or max(1, len(self.current) // self.cfg.CLUSTER.MIN_SAMPLES)
 
 
-def read_pool(cfg: CfgNode, names: Sequence[str], unlabelled: bool = False) -> Pool:
-    """The checked training images of some entries. Only an oracle reads unlabelled identities."""
-    labelled = not unlabelled or cfg.CLUSTER.ORACLE
-    combine_all = cfg.DATASETS.COMBINEALL and not unlabelled
+class SiteReader:
+    """Reads training images without those of `tests`, and notes in `progress` what it read.
 
-    def read() -> Pool:
-        found = [read_training(Entry(name), labelled, combine_all) for name in names]
-        if not unlabelled:
-            found = [limit_identities(crops, cfg.DATASETS.MAX_IDENTITIES) for crops in found]
-        return Pool.of(found)
+    A site that the run has read before must give the same images again.
+    """
 
-    pool = on_main(read)
-    identities = f"{pool.classes:,} identities" if labelled else "no identities"
-    cameras = (
-        f"{pool.cameras.max() + 1} cameras" if pool.cameras.any() else "one camera or none known"
-    )
-    logger.info(
-        "%s: %s training images, %s, %s.", " + ".join(names), f"{len(pool):,}", identities, cameras
-    )
-    return pool
+    def __init__(self, progress: Progress, tests: Iterable[ScoringSet] = ()) -> None:
+        self.progress, self.known = progress, set(progress.fingerprints)
+        self.tests = {
+            test.name: {crop.digest for crop in (*test.query, *test.gallery)} for test in tests
+        }
+        self._pools: dict[tuple[str, ...], Pool] = {}
 
-
-def read_test(name: str) -> ScoringSet:
-    return on_main(lambda: read_scoring_set(Entry(name)))
-
-
-def warn_of_overlap(sites: Iterable[Site], tests: Iterable[ScoringSet]) -> None:
-    pools = [pool for site in sites for pool in (site.current, site.source) if pool]
-    trained_on = {digest for pool in pools for digest in pool.digests}
-    for test in tests:
-        if shared := trained_on & {crop.digest for crop in (*test.query, *test.gallery)}:
-            logger.warning(
-                "%s: %d test images are also training images, so its score will be too high.",
-                test.name,
-                len(shared),
+    def read(self, planned: PlannedSite) -> Site:
+        number, source = planned.number, planned.source
+        if source and source.number < number:
+            self.read(source)  # whose identities are the classifier's first rows
+        reference = self._pool(source) if source else None
+        site = Site(number, planned.name, planned.cfg, self._pool(planned), reference)
+        if self.progress.fingerprints.setdefault(number, site.fingerprint) != site.fingerprint:
+            raise UserError(
+                f"The run cannot go on: the images or labels of {site.name}, or of its source, "
+                "have changed.\nRestore them, or start afresh in another OUTPUT_DIR."
             )
+        return site
+
+    def check_not_tested(self, number: int, name: str, digests: Iterable[str]) -> None:
+        """For images that the run has taken in, and so cannot leave out any more."""
+        learnt = set(digests)
+        for test, tested in self.tests.items():
+            if shared := learnt & tested:
+                fault = f"This run trains on {len(shared):,} test images of {test}, in {name}."
+                if number in self.progress.left_out:
+                    raise UserError(
+                        f"{fault}\nTest on other images, or start afresh, which leaves them out."
+                    )
+                logger.warning("%s It began that way, so that score is too high.", fault)
+
+    def _pool(self, planned: PlannedSite) -> Pool:
+        key = (*planned.entries, str(planned.unlabelled))
+        if key not in self._pools:
+            self._pools[key] = pool = self._read_pool(planned)
+            self.check_not_tested(planned.number, planned.name, pool.digests)
+        return self._pools[key]
+
+    def _read_pool(self, planned: PlannedSite) -> Pool:
+        """Only an oracle reads the identities of unlabelled data."""
+        data, source = planned.cfg.DATASETS, not planned.unlabelled
+        labelled = source or planned.cfg.CLUSTER.ORACLE
+        found = on_main(
+            lambda: read_training_entries(planned.entries, labelled, data.COMBINEALL and source)
+        )
+        found = [self._without_tests(planned, crops, labelled) for crops in found]
+        if source:
+            found = [limit_identities(crops, data.MAX_IDENTITIES) for crops in found]
+        pool = Pool.of(found)
+        logger.info(
+            "%s: %s training images, %s, %s.",
+            planned.name,
+            f"{len(pool):,}",
+            f"{pool.classes:,} identities" if labelled else "no identities",
+            f"{pool.cameras.max() + 1} cameras"
+            if pool.cameras.any()
+            else "one camera or none known",
+        )
+        return pool
+
+    def _without_tests(self, planned: PlannedSite, crops: list[Crop], labelled: bool) -> list[Crop]:
+        if planned.number not in self.known:
+            tested = {crop.digest for crop in crops} & set().union(*self.tests.values())
+            self.progress.left_out.setdefault(planned.number, []).extend(sorted(tested))
+        left_out = set(self.progress.left_out.get(planned.number, ()))
+        kept = [crop for crop in crops if crop.digest not in left_out]
+        if len(kept) < len(crops):
+            note = f"{planned.name}: {len(crops) - len(kept):,} images are also test images"
+            try:
+                check_training(planned.name, kept, labelled)
+            except UserError as error:
+                raise UserError(
+                    f"{note}, and without them too few are left to train on.\n"
+                    "Keep test and training images apart, or train with no test set."
+                ) from error
+            logger.warning("%s, and are left out of training.", note)
+        return kept

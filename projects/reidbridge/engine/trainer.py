@@ -14,29 +14,29 @@ from fastreid.utils.events import EventStorage
 from tqdm import tqdm
 
 from reidbridge.config import CfgNode, with_overrides
-from reidbridge.data.inspection import ScoringSet
 from reidbridge.data.loader import ImageLoader
 from reidbridge.data.pool import Pool
 from reidbridge.device import choose_device, reduced_precision
 from reidbridge.distributed import on_main
-from reidbridge.engine import labelling, samples, sites
-from reidbridge.engine.batch_sizes import check_batch_size, group_size
+from reidbridge.engine import labelling, samples
+from reidbridge.engine.batch_sizes import group_size
 from reidbridge.engine.batches import Half, Purpose, epoch_batches, generator, sampled_half
-from reidbridge.engine.checkpoint import Checkpoint, Progress, without_loss_memories
-from reidbridge.engine.evaluator import Evaluator, write_results
+from reidbridge.engine.checkpoint import Checkpoint, Progress, SiteRecord, without_loss_memories
+from reidbridge.engine.divergence import check_sound
+from reidbridge.engine.evaluator import Evaluator, protocol
 from reidbridge.engine.extraction import Extractor
 from reidbridge.engine.interrupts import Interrupted, StopRequests, handling_stop_signals
 from reidbridge.engine.logs import log_to_file
-from reidbridge.engine.monitor import Monitor, describe, diverged
+from reidbridge.engine.monitor import Monitor, describe
+from reidbridge.engine.plan import Plan
 from reidbridge.engine.resuming import checkpoint_to_resume
-from reidbridge.engine.run_folder import RunFolder
-from reidbridge.engine.sites import Site
+from reidbridge.engine.run_folder import RunFolder, write_record
+from reidbridge.engine.sharing import shareable
+from reidbridge.engine.sites import Site, SiteReader
 from reidbridge.engine.solver import learning_rate
 from reidbridge.engine.step import TrainingStep
-from reidbridge.engine.weights import load_configured_weights, without_pretraining
-from reidbridge.errors import UserError
+from reidbridge.engine.weights import Weights, with_stem_pool, without_pretraining
 from reidbridge.evaluation import Scores
-from reidbridge.files import write_bytes
 from reidbridge.modeling import Labelling, PairedBaseline, build_model
 from reidbridge.registry import TRAINER_REGISTRY
 
@@ -47,9 +47,10 @@ logger = logging.getLogger(__name__)
 class SiteTrainer(TrainerBase):
     """Trains on one site: DATASETS.TARGETS beside NAMES if there are targets, else NAMES alone.
 
-    A trainer for several sites overrides the methods from `build_model` to `results`.
-    fast-reid's hooks work as usual, through `register_hooks`.
+    A trainer for several sites has another plan, and overrides the methods up to `finish_site`.
     """
+
+    plan_type: type[Plan] = Plan
 
     def __init__(self, cfg: CfgNode) -> None:
         super().__init__()
@@ -57,7 +58,6 @@ class SiteTrainer(TrainerBase):
         self.device = choose_device(cfg.MODEL.DEVICE)
         self.loader = ImageLoader.from_config(cfg, self.device)
         self.extract = Extractor(cfg, self.loader)
-        self.progress = Progress()
         self.stop_requests = StopRequests()
 
     # What a recipe decides.
@@ -65,45 +65,11 @@ class SiteTrainer(TrainerBase):
     def build_model(self, cfg: CfgNode) -> Any:
         return build_model(cfg)
 
-    @property
-    def halves(self) -> int:
-        return 2 if self.cfg.DATASETS.TARGETS else 1
-
-    def check_config(self) -> None:
-        if not self.cfg.DATASETS.NAMES or not self.cfg.MODEL.LOSSES.NAME:
-            raise UserError(
-                "Training needs labelled data in DATASETS.NAMES, and MODEL.LOSSES.NAME."
-            )
-        if self.cfg.MODEL.BN.PER_DOMAIN and self.halves == 1:
-            raise UserError(
-                "MODEL.BN.PER_DOMAIN needs a second domain. Name unlabelled data in "
-                "DATASETS.TARGETS, or train with configs/IDM/source_only.yml."
-            )
-        check_batch_size(self.cfg, self.halves, [self.cfg.DATALOADER.NUM_INSTANCE])
-
-    def starting_point(self) -> Checkpoint | None:
-        """An earlier run that a fresh one continues."""
-        return None
-
-    def read_sites(self) -> list[Site]:
-        """The sites still to be finished, with their data checked."""
-        if self.progress.site:
-            return []
-        names, targets = self.cfg.DATASETS.NAMES, self.cfg.DATASETS.TARGETS
-        labelled = sites.read_pool(self.cfg, names)
-        if not targets:
-            return [Site(0, " + ".join(names), self.cfg, labelled)]
-        unlabelled = sites.read_pool(self.cfg, targets, unlabelled=True)
-        return [Site(0, " + ".join(targets), self.cfg, unlabelled, labelled)]
-
-    def read_tests(self) -> list[ScoringSet]:
-        return [sites.read_test(name) for name in dict.fromkeys(self.cfg.DATASETS.TESTS)]
-
     def reference(self, site: Site) -> Pool | None:
         return site.source
 
     def reference_half(self, site: Site, pool: Pool, rng: np.random.Generator) -> Half:
-        return sampled_half(site.cfg, pool, pool.labels, self.half_size, rng)
+        return sampled_half(site.cfg, pool, pool.labels, self.plan.half_size, rng)
 
     def first_class(self, site: Site) -> int:
         """The classifier row at which the site's own classes begin."""
@@ -124,63 +90,63 @@ class SiteTrainer(TrainerBase):
             model.heads.write_centroids(F.normalize(self.embed(model, site.source)), labels)
         self.relabel(site)
 
-    def finish_site(self, site: Site) -> dict[str, Any]:
+    def finish_site(self, site: Site) -> SiteRecord:
         """The site's record in the history."""
-        return {
-            "name": site.name,
-            "scores": self.evaluate(),
-            "clustering": self.progress.clustering,
-        }
-
-    def results(self) -> dict[str, Any]:
-        last = self.progress.history[-1]
-        return {"datasets": last["scores"], "clustering": last["clustering"]}
+        tests = self.plan.tests_due()
+        record = SiteRecord(
+            site.name,
+            scores=self.evaluate(),
+            protocols={test.name: protocol(test, self.cfg.TEST) for test in tests},
+            clustering=self.progress.clustering,
+            epochs=self.progress.epoch,
+        )
+        self.plan.describe(site, record)
+        return record
 
     # What every recipe shares.
 
-    @property
-    def half_size(self) -> int:
-        return self.cfg.SOLVER.IMS_PER_BATCH // self.halves
-
     def prepare(self, resume: bool = False) -> None:
         """Run every check, and build the model. Nothing is written yet."""
-        self.check_config()
-        saved = checkpoint_to_resume(self.folder, self.cfg, resume) or self.starting_point()
+        on_main(lambda: self.folder.check_writable(self.cfg))
+        resumed = checkpoint_to_resume(self.folder, resume)
+        saved = resumed or self.plan_type.starting_point(self.cfg)
+        weights = Weights(self.cfg.MODEL.WEIGHTS) if self.cfg.MODEL.WEIGHTS and not saved else None
+        if saved:
+            self.cfg = with_stem_pool(self.cfg, saved.cfg.MODEL.BACKBONE.STEM_POOL)
+        elif weights:
+            self.cfg = with_stem_pool(self.cfg, weights.stem_pool)
         self.progress, self._saved_solver = (
             (saved.progress, saved.solver) if saved else (Progress(), None)
         )
-        self.sites, self.tests = self.read_sites(), self.read_tests()
-        sites.warn_of_overlap(self.sites, self.tests)
+        self.plan = self.plan_type(self.cfg, self.progress)
+        self.plan.check_config()
+        if resumed:
+            self.plan.check_resume(resumed)
+        elif saved:
+            self.plan.check_continues(saved)
+        self.plan.read_tests()
+        self.sites = self.plan.read_sites(SiteReader(self.progress, self.plan.tests.values()))
         for site in self.sites:
             labelling.build_clusterer(site)
-            if (
-                self.progress.fingerprints.setdefault(site.number, site.fingerprint)
-                != site.fingerprint
-            ):
-                raise UserError(
-                    f"Cannot --resume: the images or labels of {site.name}, or of its source, have "
-                    "changed.\nRestore them, or start afresh in another OUTPUT_DIR."
-                )
 
-        group = group_size(self.cfg, self.half_size)
+        group = group_size(self.cfg, self.plan.half_size)
         if group != self.cfg.MODEL.BN.GROUP_SIZE:
             logger.warning("BN groups hold %d images, so that they divide the batch.", group)
         cfg = with_overrides(self.cfg, ["MODEL.BN.GROUP_SIZE", group])
         torch.manual_seed(cfg.SEED)
-        self.model = self.build_model(
-            without_pretraining(cfg) if saved or cfg.MODEL.WEIGHTS else cfg
-        )
+        self.model = self.build_model(without_pretraining(cfg) if saved or weights else cfg)
         if saved:
             saved.restore(self.model)
-        elif cfg.MODEL.WEIGHTS:
-            load_configured_weights(self.model, cfg, for_scoring=False)
+        elif weights:
+            weights.load_into(self.model, cfg, for_scoring=False)
         self.model.to(self.device, memory_format=torch.channels_last).train()
 
     def train(self, resume: bool = False) -> dict[str, Any]:
         """Train to the end, and return what results.json holds."""
         with self.folder.claimed():
             self.prepare(resume)
-            on_main(lambda: write_bytes(self.folder.config, self.cfg.dump().encode()))
+            on_main(lambda: self.folder.write_config(self.cfg))
+            on_main(self.folder.mark_unfinished)
             with (
                 log_to_file(self.folder.log),
                 closing(Monitor(self.folder, self.progress)) as self.monitor,
@@ -192,10 +158,10 @@ class SiteTrainer(TrainerBase):
                 for site in self.sites:
                     self._train_site(site)
                 self.save_final()
-                write_results(self.folder, self.results())
+                self._write_results()
                 self.after_train()
                 logger.info("Finished. The model is %s.", self.folder.final)
-        return self.results()
+        return self.plan.results()
 
     def _train_site(self, site: Site) -> None:
         progress, options = self.progress, site.cfg.SOLVER
@@ -211,22 +177,19 @@ class SiteTrainer(TrainerBase):
             self._train_epoch(site)
             last = progress.epoch == options.MAX_EPOCH
             if last or _due(progress.epoch, options.CHECKPOINT_PERIOD):
-                self.save()
+                self.save(site)
             if not last and _due(progress.epoch, site.cfg.TEST.EVAL_PERIOD):
                 self.evaluate()
 
+        check_sound(self.model, self.extract, site.current)
         progress.history.append(self.finish_site(site))
         progress.classes = self.first_class(site) + int(self.labels.max()) + 1
-        progress.site, progress.epoch, progress.labels, progress.clustering = (
-            site.number + 1,
-            0,
-            None,
-            {},
-        )
+        progress.site, progress.epoch = site.number + 1, 0
+        progress.labels, progress.clustering = None, {}
         if site is not self.sites[-1]:  # the last epoch's checkpoint stays, for a longer MAX_EPOCH
-            self.save()
-            write_results(self.folder, self.results())
-            self._stop_if_asked()
+            self.save(site)
+            self._write_results()
+            self._stop_if_asked(site)
 
     def _train_epoch(self, site: Site) -> None:
         progress, options = self.progress, site.cfg.SOLVER
@@ -234,7 +197,7 @@ class SiteTrainer(TrainerBase):
         if progress.epoch and not progress.step and not site.current.labelled:
             self.relabel(site)
         self.before_epoch()
-        steps = options.ITERS_PER_EPOCH or max(1, len(site.current) // self.half_size)
+        steps = options.ITERS_PER_EPOCH or max(1, len(site.current) // self.plan.half_size)
         title = f"Epoch {progress.epoch + 1}/{options.MAX_EPOCH}"
         quiet = None if comm.is_main_process() else True
         with closing(self.batches(site, range(progress.step, steps))) as batches:
@@ -249,7 +212,7 @@ class SiteTrainer(TrainerBase):
                 self.monitor.add_step(losses, rate)
                 self.after_step()
                 self.iter = progress.iteration
-                self._stop_if_asked()
+                self._stop_if_asked(site)
         logger.info("%s  %s", title, describe(self.monitor.end_epoch()))
         progress.epoch, progress.step = progress.epoch + 1, 0
         self.after_epoch()
@@ -259,7 +222,7 @@ class SiteTrainer(TrainerBase):
         first_class, position = self.first_class(site), (site.number, self.progress.epoch)
         rows = np.where(self.labels < 0, -1, self.labels + first_class)
         rng = generator(site.cfg, Purpose.CURRENT, *position)
-        halves = [sampled_half(site.cfg, site.current, rows, self.half_size, rng)]
+        halves = [sampled_half(site.cfg, site.current, rows, self.plan.half_size, rng)]
         if pool := self.reference(site):
             halves.insert(
                 0,
@@ -306,34 +269,36 @@ class SiteTrainer(TrainerBase):
         for learner, own in zip(learners, embeddings, strict=True):
             learner.relabel(Labelling(F.normalize(own), rows, cameras, first_class))
 
-    def evaluate(self, tests: list[ScoringSet] | None = None) -> dict[str, Scores]:
-        evaluator = Evaluator(self.cfg, self.extract, self.folder)
-        scores = evaluator(self.model, self.tests if tests is None else tests)
+    def evaluate(self) -> dict[str, Scores]:
+        scores = Evaluator(self.cfg, self.extract, self.folder)(self.model, self.plan.tests_due())
         if scores:
             self.monitor.record(
                 {f"{name}/{key}": scores[name][key] for name in scores for key in ("mAP", "Rank-1")}
             )
         return scores
 
-    def _stop_if_asked(self) -> None:
+    def _stop_if_asked(self, site: Site) -> None:
         if number := self.stop_requests.agreed():
-            self.save()
+            self.save(site)
             raise Interrupted(number)
 
-    def save(self) -> None:
+    def save(self, site: Site) -> None:
         self.monitor.read_losses()
-        state = self.model.state_dict()
-        if broken := [name for name, value in state.items() if not value.isfinite().all()]:
-            raise diverged(broken[0])
+        check_sound(self.model, self.extract, site.current)
         solver = None if self.progress.labels is None else self.step.state_dict()
-        checkpoint = Checkpoint(state, self.cfg, self.progress, solver)
-        on_main(lambda: checkpoint.save(self.folder.checkpoint(self.progress.iteration)))
-        on_main(lambda: self.folder.keep_newest(self.cfg.SOLVER.CHECKPOINTS_KEPT))
+        checkpoint = Checkpoint(self.model.state_dict(), self.cfg, self.progress, solver)
+        iteration = self.progress.iteration
+        on_main(lambda: checkpoint.save(self.folder.checkpoint(iteration)))
+        on_main(lambda: self.folder.keep_newest(self.cfg.SOLVER.CHECKPOINTS_KEPT, iteration))
 
     def save_final(self) -> None:
-        """The file to pass on: no optimiser, and no features that a loss head remembers."""
-        final = Checkpoint(without_loss_memories(self.model), self.cfg, self.progress)
-        on_main(lambda: final.save(self.folder.final))
+        """What a later run needs of this one, and the file to pass on."""
+        whole = Checkpoint(without_loss_memories(self.model), self.cfg, self.progress)
+        on_main(lambda: whole.save(self.folder.state))
+        on_main(lambda: shareable(whole).save(self.folder.final))
+
+    def _write_results(self) -> None:
+        on_main(lambda: write_record(self.folder.results, self.plan.results()))
 
 
 def _due(epochs_done: int, period: int) -> bool:

@@ -4,18 +4,20 @@ import logging
 from pathlib import Path
 from typing import Any
 
-from reidbridge.config import CfgNode, differences, with_overrides
+from reidbridge.config import CfgNode, chosen, differences, with_overrides
 from reidbridge.engine.checkpoint import Checkpoint
 from reidbridge.errors import UserError, some
+from reidbridge.modeling.foreign import stem_pool_of
 from reidbridge.modeling.paired import member_state
 from reidbridge.modeling.weight_files import read_weight_file, tensors_in
 
 logger = logging.getLogger(__name__)
 
+_STEM_POOL = "MODEL.BACKBONE.STEM_POOL"
 # These change the embeddings without changing any tensor's shape.
 _UNSEEN_IN_SHAPES = (
     "MODEL.BACKBONE.LAST_STRIDE",
-    "MODEL.BACKBONE.STEM_POOL",
+    _STEM_POOL,
     "MODEL.HEADS.POOL_LAYER",
     "MODEL.PIXEL_",
 )
@@ -26,27 +28,42 @@ def without_pretraining(cfg: CfgNode) -> CfgNode:
     return with_overrides(cfg, ["MODEL.BACKBONE.PRETRAIN", False])
 
 
-def load_configured_weights(model: Any, cfg: CfgNode, for_scoring: bool) -> Checkpoint | None:
-    """Returns the checkpoint, if reidbridge wrote it."""
-    path = Path(cfg.MODEL.WEIGHTS).expanduser()
-    content = read_weight_file(path)
-    state = tensors_in(content)
-    model.load_weights(state, path)
-    logger.info("Loaded %s.", path)
+def with_stem_pool(cfg: CfgNode, needed: str) -> CfgNode:
+    """The config for weights that were trained behind the pool `needed`, unless the user chose."""
+    if needed == cfg.MODEL.BACKBONE.STEM_POOL or _STEM_POOL in chosen(cfg):
+        return cfg
+    logger.info("Using %s %s, as the weights were trained with.", _STEM_POOL, needed)
+    return with_overrides(cfg, [_STEM_POOL, needed])
 
-    if ours := Checkpoint.parse(content, path):
-        changed = differences(ours.cfg, cfg, _UNSEEN_IN_SHAPES)
-        if member_state(state, "memory") and len(model.members) == 1:
+
+class Weights:
+    """A re-ID checkpoint of reidbridge's or of another program's."""
+
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path).expanduser()
+        content = read_weight_file(self.path)
+        self.state, self.ours = tensors_in(content), Checkpoint.parse(content, self.path)
+
+    @property
+    def stem_pool(self) -> str:
+        return self.ours.cfg.MODEL.BACKBONE.STEM_POOL if self.ours else stem_pool_of(self.state)
+
+    def load_into(self, model: Any, cfg: CfgNode, for_scoring: bool) -> None:
+        model.load_weights(self.state, self.path)
+        logger.info("Loaded %s.", self.path)
+        if not self.ours:
+            if self.stem_pool != cfg.MODEL.BACKBONE.STEM_POOL:
+                logger.warning(
+                    "Weights of this form usually need %s %s.", _STEM_POOL, self.stem_pool
+                )
+            return
+        changed = differences(self.ours.cfg, cfg, _UNSEEN_IN_SHAPES)
+        if member_state(self.state, "memory") and len(model.members) == 1:
             changed.append("it is a pair of models, of which this config holds the working one")
         if changed and for_scoring:
             raise UserError(
-                f"{path} was trained with another config: {some(changed, 3)}.\n"
+                f"{self.path} was trained with another config: {some(changed, 3)}.\n"
                 "Leave out --config-file to score it with its own."
             )
         if changed:
-            logger.warning("%s was trained with another config: %s.", path, some(changed, 3))
-    else:
-        pool = "torchvision" if any(name.startswith("conv.") for name in state) else "fastreid"
-        if pool != cfg.MODEL.BACKBONE.STEM_POOL:
-            logger.warning("Weights of this form usually need MODEL.BACKBONE.STEM_POOL %s.", pool)
-    return ours
+            logger.warning("%s was trained with another config: %s.", self.path, some(changed, 3))

@@ -1,5 +1,6 @@
 """Which images of a site become exemplars."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,12 @@ from fastreid.config import CfgNode, configurable
 from torch import Tensor
 
 from reidbridge.modeling.head import centroids
-from reidbridge.registry import EXEMPLAR_SELECTOR_REGISTRY
+from reidbridge.registry import EXEMPLAR_SELECTOR_REGISTRY, lookup
+
+
+def build_selector(cfg: CfgNode) -> Callable[[Tensor, np.ndarray, np.random.Generator], Any]:
+    name = cfg.KRC.EXEMPLARS.SELECTOR
+    return lookup(EXEMPLAR_SELECTOR_REGISTRY, name, "KRC.EXEMPLARS.SELECTOR")(cfg)
 
 
 @EXEMPLAR_SELECTOR_REGISTRY.register()

@@ -1,32 +1,31 @@
-"""The order of a stream's sites, the config at each, and the run that it may continue."""
+"""The plan of a stream: its sites in order, their test sets, and the run that it may continue."""
 
 import logging
-from collections.abc import Sequence
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-from reidbridge.config import CfgNode, differences, with_overrides
+from reidbridge.config import CfgNode, differences
 from reidbridge.data.catalog import Entry
 from reidbridge.data.crops import MissingSplit
 from reidbridge.data.inspection import ScoringSet, read_scoring_set
-from reidbridge.engine.checkpoint import Checkpoint
-from reidbridge.engine.resuming import INCIDENTAL_KEYS
+from reidbridge.distributed import on_main
+from reidbridge.engine.batch_sizes import check_batch_size
+from reidbridge.engine.checkpoint import Checkpoint, Progress, SiteRecord
+from reidbridge.engine.evaluator import protocol
+from reidbridge.engine.plan import Plan, read_test
+from reidbridge.engine.resuming import INCIDENTAL_KEYS, first_intact
 from reidbridge.engine.run_folder import RunFolder
+from reidbridge.engine.sites import PlannedSite, Site, SiteReader
 from reidbridge.errors import UserError, some
+from reidbridge.krc import transfer
+from reidbridge.krc.exemplars import ExemplarStore
+from reidbridge.krc.losses import ONE_SIDED
+from reidbridge.krc.per_site import site_configs
+from reidbridge.krc.selection import build_selector
 
 logger = logging.getLogger(__name__)
 
-_PER_SITE_KEYS = (
-    "SOLVER.",
-    "CLUSTER.",
-    "TEST.EVAL_PERIOD",
-    "DATASETS.MAX_IDENTITIES",
-    "KRC.MEMORY_LR_FACTOR",
-    "KRC.SITE_TEST",
-    "KRC.EXEMPLARS.IDENTITIES",
-    "KRC.EXEMPLARS.SELECTOR",
-)
-_WHOLE_RUN_KEYS = ("SOLVER.IMS_PER_BATCH", "SOLVER.AMP", "SOLVER.CHECKPOINTS_KEPT")
 _NETWORK_KEYS = (
     "TRAINER",
     "MODEL.META_ARCHITECTURE",
@@ -40,29 +39,181 @@ _NETWORK_KEYS = (
 )
 
 
-class Stop(NamedTuple):
-    """A site as the config names it, before its data is read."""
+class StreamPlan(Plan):
+    """DATASETS.NAMES and then TARGETS, one site at a time, after those of KRC.FROM_RUN."""
 
-    number: int
-    name: str
-    unlabelled: bool
-    cfg: CfgNode
+    fixed_keys = ("KRC.",)
+    free_keys = ("KRC.FROM_RUN", "KRC.MEMORY_GATE", "KRC.PER_SITE", "KRC.SITE_TEST")
+
+    def __init__(self, cfg: CfgNode, progress: Progress) -> None:
+        super().__init__(cfg, progress)
+        self.store = self._found_in = ExemplarStore(RunFolder(cfg.OUTPUT_DIR).path)
+        self._site_tests: dict[int, ScoringSet] = {}
+
+    @classmethod
+    def starting_point(cls, cfg: CfgNode) -> Checkpoint | None:
+        if not cfg.KRC.FROM_RUN:
+            return None
+        folder = _previous_folder(cfg)
+        if not (files := folder.finished_checkpoints()):
+            raise UserError(
+                f"KRC.FROM_RUN: there is no {folder.final}.\n"
+                "Name the OUTPUT_DIR of a finished run; finish a stopped one with --resume first."
+            )
+        earlier = first_intact(files)
+        earlier.progress.records = 0
+        for record in earlier.progress.history:
+            record.inherited = True
+        return earlier
+
+    @property
+    def halves(self) -> int:
+        return 1 if self.cfg.KRC.REFERENCE == "none" else 2
+
+    @property
+    def exemplars_drawn(self) -> int:
+        """Of each identity in a batch."""
+        return min(self.cfg.KRC.EXEMPLARS.PER_IDENTITY, self.cfg.DATALOADER.NUM_INSTANCE)
+
+    def check_config(self) -> None:
+        cfg, data = self.cfg, self.cfg.DATASETS
+        if not (data.NAMES or (data.TARGETS and cfg.KRC.FROM_RUN)):
+            raise UserError(
+                "A stream starts with a labelled site in DATASETS.NAMES, or KRC.FROM_RUN."
+            )
+        if cfg.MODEL.BN.PER_DOMAIN:
+            raise UserError(
+                "One model serves every site of a stream. Set MODEL.BN.PER_DOMAIN False."
+            )
+        if cfg.KRC.FORWARD_TRANSFER and data.TARGETS:
+            raise UserError("KRC.FORWARD_TRANSFER trains each site alone, so all must be labelled.")
+        if cfg.KRC.DISTILLATION == "replay" and self.halves == 1:
+            raise UserError("KRC.DISTILLATION replay needs a reference half. Set KRC.REFERENCE.")
+        if data.TARGETS and not (cfg.KRC.REFRESH or cfg.KRC.DISTILLATION in (*ONE_SIDED, "none")):
+            raise UserError(
+                f"A frozen memory model knows no clusters, which {cfg.KRC.DISTILLATION} distils.\n"
+                "Set KRC.REFRESH True, or KRC.DISTILLATION replay."
+            )
+        instances = [cfg.DATALOADER.NUM_INSTANCE]
+        if cfg.KRC.REFERENCE == "exemplars":
+            instances.append(self.exemplars_drawn)
+        check_batch_size(cfg, self.halves, instances)
+
+    def check_continues(self, earlier: Checkpoint) -> None:
+        folder = _previous_folder(self.cfg).path
+        if changed := differences(earlier.cfg, self.cfg, _NETWORK_KEYS, INCIDENTAL_KEYS):
+            raise UserError(
+                f"KRC.FROM_RUN: {folder} does not fit this config: {some(changed, 3)}.\n"
+                "Use that run's config, or start a new stream from its weights with MODEL.WEIGHTS."
+            )
+        if self.cfg.KRC.REFERENCE == "exemplars" and not earlier.progress.exemplars:
+            raise UserError(
+                f"KRC.FROM_RUN: {folder} kept no exemplars. "
+                f"Set KRC.REFERENCE {earlier.cfg.KRC.REFERENCE}."
+            )
+        self._found_in = ExemplarStore(folder)
+
+    def check_resume(self, saved: Checkpoint) -> None:
+        if moved := differences(saved.cfg, self.cfg, ["KRC.FROM_RUN"]):
+            earlier = self.starting_point(self.cfg)
+            if not earlier or earlier.progress.history != self._inherited:
+                raise UserError(f"Cannot --resume from another run: {moved[0]}.")
+        super().check_resume(saved)
+
+    @property
+    def _inherited(self) -> list[SiteRecord]:
+        return [record for record in self.progress.history if record.inherited]
+
+    @cached_property
+    def itinerary(self) -> list[PlannedSite]:
+        data, first = self.cfg.DATASETS, len(self._inherited)
+        names = [*(record.name for record in self._inherited), *data.NAMES, *data.TARGETS]
+        if repeated := [name for at, name in enumerate(names) if name in names[:at]]:
+            raise _repeated_site(repeated[0], repeated[0])
+        planned: list[PlannedSite] = []
+        for number, (name, cfg) in enumerate(
+            zip(names, site_configs(self.cfg, names), strict=True)
+        ):
+            source = planned[0] if number and cfg.KRC.REFERENCE == "source" else None
+            planned.append(PlannedSite(number, cfg, (name,), name in data.TARGETS, source))
+        return planned[first:]
+
+    def read_tests(self) -> None:
+        """DATASETS.TESTS, and each site's own test set for as long as it is on disk."""
+        super().read_tests()
+        named = {planned.number: planned.cfg.KRC.SITE_TEST for planned in self.itinerary}
+        found = {
+            number: self._earlier_test(record, named.get(number) or record.test)
+            for number, record in enumerate(self.progress.history)
+        }
+        for planned in self.remaining():
+            name = named[planned.number] or planned.name
+            found[planned.number] = self.tests.get(name) or on_main(partial(_own_test, planned))
+        # An entry of TESTS may spell a site's test set in another way.
+        spelt = {test.fingerprint: test for test in self.tests.values()}
+        self._site_tests = {
+            number: spelt.get(test.fingerprint, test) for number, test in found.items() if test
+        }
+        self.tests |= {test.name: test for test in self._site_tests.values()}
+
+    def _earlier_test(self, record: SiteRecord, name: str | None) -> ScoringSet | None:
+        if not name:
+            return None
+        try:
+            test = self.tests.get(name) or read_test(name)
+        except UserError:
+            logger.warning("The test set %s is gone, so that site is no longer scored.", name)
+            return None
+        if record.protocols.get(record.seen[-1] or "") not in (None, protocol(test, self.cfg.TEST)):
+            logger.warning(
+                "%s, or how it is scored, has changed since %s was learnt. Its new scores cannot "
+                "show forgetting, and stay out of the matrix.",
+                name,
+                record.name,
+            )
+        return test
+
+    def read_sites(self, reader: SiteReader) -> list[Site]:
+        history, exemplars = self.progress.history, self.progress.exemplars
+        on_main(lambda: self._found_in.check(exemplars))
+        for number, record in enumerate(history):
+            digests = (Path(file).stem for file, *_, site in exemplars if site == number)
+            reader.check_not_tested(number, f"the exemplars of {record.name}", digests)
+        sites = super().read_sites(reader)
+        pictures = {record.pictures: record.name for record in history}
+        for site in sites:
+            build_selector(site.cfg)
+            if pictures.setdefault(site.current.pictures, site.name) != site.name:
+                raise _repeated_site(site.name, pictures[site.current.pictures])
+        return sites
+
+    def take_over_exemplars(self) -> None:
+        """Copy those of KRC.FROM_RUN, so that this run's folder is whole."""
+        if self._found_in is not self.store:
+            self.store.copy_from(self._found_in, self.progress.exemplars)
+
+    def tests_due(self) -> list[ScoringSet]:
+        """All but those of the sites that are yet to come."""
+        return [*self._seen().values(), *self._unseen()]
+
+    def describe(self, site: Site, record: SiteRecord) -> None:
+        seen = {number: test.name for number, test in self._seen().items()}
+        record.pictures, record.test = site.current.pictures, seen.get(site.number)
+        record.seen = [seen.get(number) for number in range(site.number + 1)]
+        record.unseen = [test.name for test in self._unseen()]
+
+    def results(self) -> dict[str, Any]:
+        return super().results() | {"lifelong": transfer.summarise(self.progress.history)}
+
+    def _seen(self) -> dict[int, ScoringSet]:
+        return {at: test for at, test in self._site_tests.items() if at <= self.progress.site}
+
+    def _unseen(self) -> list[ScoringSet]:
+        of_sites = {test.name for test in self._site_tests.values()}
+        return [test for test in self.tests.values() if test.name not in of_sites]
 
 
-def itinerary(cfg: CfgNode, inherited: Sequence[str]) -> list[Stop]:
-    """DATASETS.NAMES and then TARGETS, after the sites `inherited` from KRC.FROM_RUN."""
-    listed = [*cfg.DATASETS.NAMES, *cfg.DATASETS.TARGETS]
-    everything = [*inherited, *listed]
-    if repeated := [name for at, name in enumerate(everything) if name in everything[:at]]:
-        raise repeated_site(repeated[0], repeated[0])
-    overrides = _per_site(cfg.KRC.PER_SITE, everything)
-    return [
-        Stop(number, name, name in cfg.DATASETS.TARGETS, with_overrides(cfg, overrides[number]))
-        for number, name in enumerate(listed, start=len(inherited))
-    ]
-
-
-def repeated_site(name: str, earlier: str) -> UserError:
+def _repeated_site(name: str, earlier: str) -> UserError:
     twice = "is repeated" if name == earlier else f"repeats the images of {earlier}"
     return UserError(
         f"The site {name} {twice}; its people would count as new ones.\n"
@@ -70,59 +221,17 @@ def repeated_site(name: str, earlier: str) -> UserError:
     )
 
 
-def _per_site(rules: list[Any], names: list[str]) -> list[list[Any]]:
-    overrides: list[list[Any]] = [[] for _ in names]
-    for rule in rules:
-        if not isinstance(rule, list | tuple) or len(rule) < 3 or len(rule) % 2 == 0:
-            raise UserError(f"KRC.PER_SITE holds lists [SITE, KEY, VALUE, ...], not {rule!r}.")
-        site, *pairs = rule
-        for key in map(str, pairs[::2]):
-            if not key.startswith(_PER_SITE_KEYS) or key.startswith(_WHOLE_RUN_KEYS):
-                raise UserError(
-                    f"KRC.PER_SITE: {key} is the same at every site. See docs/config.md."
-                )
-        matches = [at for at, name in enumerate(names) if site in (name, at + 1)]
-        if not matches:
-            logger.warning("KRC.PER_SITE names %r, which is not among %s.", site, some(names))
-        for at in matches:
-            overrides[at] += pairs
-    return overrides
-
-
-def own_test(stop: Stop) -> ScoringSet | None:
-    """The test set of a site, if it has one."""
-    if stop.cfg.KRC.SITE_TEST:
-        return read_scoring_set(Entry(stop.cfg.KRC.SITE_TEST))
+def _own_test(planned: PlannedSite) -> ScoringSet | None:
+    if planned.cfg.KRC.SITE_TEST:
+        return read_scoring_set(Entry(planned.cfg.KRC.SITE_TEST))
     try:
-        entry = Entry(stop.name)
+        entry = Entry(planned.name)
         return read_scoring_set(entry) if entry.is_split else None
     except MissingSplit:
         return None
 
 
-def previous_folder(cfg: CfgNode) -> RunFolder:
+def _previous_folder(cfg: CfgNode) -> RunFolder:
     path = Path(cfg.KRC.FROM_RUN).expanduser()
-    return RunFolder(path.parent if path.name == "model_final.pth" else path)
-
-
-def previous_run(cfg: CfgNode) -> Checkpoint:
-    """The final checkpoint of KRC.FROM_RUN, if this config can continue it."""
-    folder = previous_folder(cfg)
-    if not folder.final.is_file():
-        raise UserError(
-            f"KRC.FROM_RUN: there is no {folder.final}.\n"
-            "Name the OUTPUT_DIR of a finished run; finish a stopped one with --resume first."
-        )
-    saved = Checkpoint.load(folder.final)
-    if changed := differences(saved.cfg, cfg, _NETWORK_KEYS, INCIDENTAL_KEYS):
-        raise UserError(
-            f"KRC.FROM_RUN: {folder.path} does not fit this config: {some(changed, 3)}.\n"
-            "Use that run's config, or start a new stream from its weights with MODEL.WEIGHTS."
-        )
-    if cfg.KRC.REFERENCE == "exemplars" and not saved.progress.exemplars:
-        raise UserError(
-            f"KRC.FROM_RUN: {folder.path} kept no exemplars. "
-            f"Set KRC.REFERENCE {saved.cfg.KRC.REFERENCE}."
-        )
-    saved.progress.records = 0
-    return saved
+    inside = RunFolder(path.parent)
+    return inside if path in (inside.final, inside.state) else RunFolder(path)

@@ -1,18 +1,21 @@
 """What a stream of sites gained and lost: the matrix, its averages, BWT and FWT.
 
-R[i][j] is the score on site j after site i, or None where that was not scored.
+R[i][j] is the score on site j after site i, or None where that was not scored as R[j][j] was.
 """
 
 from collections.abc import Iterable, Sequence
 from statistics import fmean
 from typing import Any
 
+from reidbridge.engine.checkpoint import SiteRecord
+
 Row = Sequence[float | None]
 
 
 def backward_transfer(matrix: Sequence[Row]) -> float | None:
     """Eq. 11, averaged over i = 2..T; as printed, it leaves out the last site."""
-    return _mean(_mean(_changes(matrix, i, i + 1)) for i in range(1, len(matrix)))
+    telling = [i for i in range(len(matrix)) if _mean(_changes(matrix, i, i)) is not None]
+    return _mean(_mean(_changes(matrix, i, i + 1)) for i in telling)
 
 
 def final_backward_transfer(matrix: Sequence[Row]) -> float | None:
@@ -25,17 +28,16 @@ def forward_transfer(matrix: Sequence[Row], alone: Row) -> float | None:
     return _mean(_difference(matrix[i][i], alone[i]) for i in range(1, len(matrix)))
 
 
-def summarise(history: Sequence[dict[str, Any]]) -> dict[str, Any]:
+def summarise(history: Sequence[SiteRecord]) -> dict[str, Any]:
     """The "lifelong" part of results.json."""
-    summary: dict[str, Any] = {"sites": [record["name"] for record in history]}
+    summary: dict[str, Any] = {"sites": [record.name for record in history]}
     for metric in ("mAP", "Rank-1"):
         matrix, unseen = [], []
         for record in history:
-            scores = {name: found[metric] for name, found in record["scores"].items()}
-            seen = [scores.get(name) for name in record["seen"]]
+            seen = [_comparable(record, history[at], at, metric) for at in range(len(record.seen))]
             matrix.append(seen + [None] * (len(history) - len(seen)))
-            unseen.append(_mean(scores[name] for name in record["unseen"]))
-        alone = [record["alone"] and record["alone"][metric] for record in history]
+            unseen.append(_mean(record.scores[name][metric] for name in record.unseen))
+        alone = [record.alone[metric] if record.alone else None for record in history]
         summary[metric] = {
             "matrix": matrix,
             "seen_average": [_mean(row) for row in matrix],
@@ -46,6 +48,15 @@ def summarise(history: Sequence[dict[str, Any]]) -> dict[str, Any]:
             "alone": alone,
         }
     return summary
+
+
+def _comparable(later: SiteRecord, own: SiteRecord, site: int, metric: str) -> float | None:
+    """`later`'s score on a site, unless the test differed from that in the site's `own` record."""
+    now, then = later.seen[site], own.seen[site]
+    if now is None:
+        return None
+    protocols = {later.protocols.get(now), own.protocols.get(then or "")} - {None}
+    return later.scores[now][metric] if len(protocols) < 2 else None
 
 
 def _changes(matrix: Sequence[Row], after: int, sites: int) -> list[float | None]:

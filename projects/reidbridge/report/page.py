@@ -4,10 +4,14 @@ from pathlib import Path
 
 import jinja2
 
-from reidbridge.files import write_bytes
+from reidbridge.outputs import OutputKind
 from reidbridge.report import charts
 from reidbridge.report.diagnosis import diagnose, mixer_sign
 from reidbridge.report.run import Run
+
+_REPORT = OutputKind(
+    "a report of reidbridge's", (".html",), lambda path: b" reidbridge</title>" in path.read_bytes()
+)
 
 
 def write_report(run_dir: Path, photos: bool = True) -> Path:
@@ -22,7 +26,8 @@ def write_report(run_dir: Path, photos: bool = True) -> Path:
     page = environment.get_template("report.html").render(
         name=run.folder.path.resolve().name,
         cfg=run.cfg,
-        finished=run.folder.final.exists() or not run.folder.metrics.exists(),
+        finished=run.finished,
+        scored_at=run.results.get("iteration"),
         steps=max((record["iteration"] for record in run.records), default=0),
         scores=run.results.get("datasets", {}),
         lifelong=run.results.get("lifelong"),
@@ -36,5 +41,5 @@ def write_report(run_dir: Path, photos: bool = True) -> Path:
         clusters=run.clusters if photos else {},
     )
     path = run.folder.path / "report.html"
-    write_bytes(path, page.encode(errors="backslashreplace"))
+    _REPORT.write(path, page.encode(errors="backslashreplace"))
     return path

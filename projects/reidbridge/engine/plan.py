@@ -1,0 +1,114 @@
+"""Which sites a run visits, what it is scored on, and what it reports."""
+
+from functools import cached_property
+from typing import Any
+
+from reidbridge.config import CfgNode
+from reidbridge.data.catalog import Entry
+from reidbridge.data.inspection import ScoringSet, read_scoring_set
+from reidbridge.distributed import on_main
+from reidbridge.engine.batch_sizes import check_batch_size
+from reidbridge.engine.checkpoint import Checkpoint, Progress, SiteRecord
+from reidbridge.engine.resuming import check_changes_apply, check_same_run
+from reidbridge.engine.sites import PlannedSite, Site, SiteReader
+from reidbridge.errors import UserError
+
+
+class Plan:
+    """One site: DATASETS.TARGETS beside NAMES if there are targets, else NAMES alone.
+
+    Args:
+        cfg: the run's config.
+        progress: where the run stands. The plan notes in it what data it read.
+    """
+
+    fixed_keys: tuple[str, ...] = ()  # further keys that --resume may not change,
+    free_keys: tuple[str, ...] = ()  # and the exceptions among them
+
+    def __init__(self, cfg: CfgNode, progress: Progress) -> None:
+        self.cfg, self.progress = cfg, progress
+        self.tests: dict[str, ScoringSet] = {}
+
+    @classmethod
+    def starting_point(cls, cfg: CfgNode) -> Checkpoint | None:
+        """An earlier run that a fresh one continues."""
+        return None
+
+    @property
+    def halves(self) -> int:
+        """Into how many parts SOLVER.IMS_PER_BATCH divides: 2 if any site has a reference half."""
+        return 2 if self.cfg.DATASETS.TARGETS else 1
+
+    @property
+    def half_size(self) -> int:
+        return self.cfg.SOLVER.IMS_PER_BATCH // self.halves
+
+    def check_config(self) -> None:
+        if not self.cfg.DATASETS.NAMES or not self.cfg.MODEL.LOSSES.NAME:
+            raise UserError(
+                "Training needs labelled data in DATASETS.NAMES, and MODEL.LOSSES.NAME."
+            )
+        if self.cfg.MODEL.BN.PER_DOMAIN and self.halves == 1:
+            raise UserError(
+                "MODEL.BN.PER_DOMAIN needs a second domain. Name unlabelled data in "
+                "DATASETS.TARGETS, or turn it off as configs/parts/source_only.yml does."
+            )
+        check_batch_size(self.cfg, self.halves, [self.cfg.DATALOADER.NUM_INSTANCE])
+
+    @cached_property
+    def itinerary(self) -> list[PlannedSite]:
+        """The sites that the config names, finished or not."""
+        labelled = PlannedSite(0, self.cfg, tuple(self.cfg.DATASETS.NAMES))
+        if targets := tuple(self.cfg.DATASETS.TARGETS):
+            return [PlannedSite(0, self.cfg, targets, unlabelled=True, source=labelled)]
+        return [labelled]
+
+    def remaining(self) -> list[PlannedSite]:
+        return [planned for planned in self.itinerary if planned.number >= self.progress.site]
+
+    def check_resume(self, saved: Checkpoint) -> None:
+        """Refuse a config that does not go on with `saved`. Follow finished sites that moved."""
+        check_same_run(saved.cfg, self.cfg, self.fixed_keys, self.free_keys)
+        epochs = [planned.cfg.SOLVER.MAX_EPOCH for planned in self.remaining()]
+        check_changes_apply(saved, self.cfg, epochs, self.free_keys)
+        moved = saved.cfg.DATASETS.NAMES != self.cfg.DATASETS.NAMES
+        for planned in self.itinerary:
+            if planned.number < self.progress.site:
+                record = self.progress.history[planned.number]
+                if record.name != planned.name or (moved and planned.source):
+                    SiteReader(self.progress).read(planned)
+                    record.test = planned.name if record.test == record.name else record.test
+                    record.name = planned.name
+
+    def check_continues(self, earlier: Checkpoint) -> None:
+        """Refuse a config that does not fit the run that `starting_point` gave."""
+
+    def read_tests(self) -> None:
+        """Fill `tests` with every set that the run is scored on."""
+        self.tests = {name: read_test(name) for name in dict.fromkeys(self.cfg.DATASETS.TESTS)}
+
+    def read_sites(self, reader: SiteReader) -> list[Site]:
+        """The sites still to be finished."""
+        return [reader.read(planned) for planned in self.remaining()]
+
+    def tests_due(self) -> list[ScoringSet]:
+        """The test sets to score at the site that the run is in."""
+        return list(self.tests.values())
+
+    def describe(self, site: Site, record: SiteRecord) -> None:
+        """Add to a finished site's record what `results` needs."""
+
+    def results(self) -> dict[str, Any]:
+        """What results.json holds, once a site is finished."""
+        history = self.progress.history
+        return {
+            "datasets": history[-1].scores,
+            "clustering": history[-1].clustering,
+            "epochs": [record.epochs for record in history],
+            "iteration": self.progress.iteration,
+            "finished": not self.remaining(),
+        }
+
+
+def read_test(name: str) -> ScoringSet:
+    return on_main(lambda: read_scoring_set(Entry(name)))

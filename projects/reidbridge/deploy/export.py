@@ -54,6 +54,7 @@ def export_onnx(network: Network, path: Path) -> float:
     """Write the network with a free batch size. Returns the largest difference in onnxruntime."""
     import onnxruntime  # here, so that training does not load it
 
+    _refuse_diverged(network)
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", FutureWarning)
@@ -83,6 +84,7 @@ def export_onnx(network: Network, path: Path) -> float:
 
 def export_fastreid(network: Network, weights: Path, config: Path) -> list[str]:
     """Write the working model for unmodified fast-reid. Returns what could not be carried over."""
+    _refuse_diverged(network)
     working = network.model.members[0]
     state = {f"backbone.{name}": value for name, value in working.backbone.state_dict().items()}
     state |= {f"heads.{name}": value for name, value in working.heads.state_dict().items()}
@@ -148,9 +150,12 @@ def _trial_images(network: Network, count: int) -> Tensor:
     return F.interpolate(patches, network.resize.output_size, mode="bilinear")
 
 
-def _verified(found: np.ndarray, expected: Tensor, runtime: str) -> float:
-    if not expected.norm(dim=1).min() > 0:
+def _refuse_diverged(network: Network) -> None:
+    if not network(_trial_images(network, 5)).norm(dim=1).min() > 0:
         raise UserError("The model has diverged: its embeddings are NaN. Nothing was written.")
+
+
+def _verified(found: np.ndarray, expected: Tensor, runtime: str) -> float:
     difference = float(np.abs(found - expected.numpy()).max())
     if not difference <= TOLERANCE:
         raise UserError(

@@ -1,9 +1,11 @@
 import pytest
 import torch
+import torch.nn.functional as F
 
 from references import assert_matches, authors
-from reidbridge import Outputs
+from reidbridge import Outputs, load_config
 from reidbridge.krc.losses import RehearsalLoss, distillation
+from support import KRC
 
 
 @pytest.fixture
@@ -44,3 +46,28 @@ def test_rehearsal_matches_the_authors_and_never_classifies_exemplars(given, sof
     assert_matches(losses["loss_cls"], given["loss_cls"])
     assert_matches(losses["loss_triplet"], given[expected])
     assert_matches(losses["loss_exemplar_triplet"], given["loss_triplet"])
+
+
+@pytest.mark.parametrize("normalise", [False, True])
+@pytest.mark.parametrize("hard", [False, True])
+def test_rehearsal_honours_the_keys_of_its_two_losses(normalise, hard):
+    keys = {"CE.SCALE": 3, "TRI.SCALE": 5, "TRI.NORM_FEAT": normalise, "TRI.HARD_MINING": hard}
+    cfg = load_config(KRC, [part for k, v in keys.items() for part in (f"MODEL.LOSSES.{k}", v)])
+    rows = torch.randn(6, 3, generator=torch.Generator().manual_seed(0))
+    labels = torch.arange(6) // 2
+    features, both = rows.repeat(2, 1), labels.repeat(2)
+    losses = RehearsalLoss(cfg)(Outputs(features, features, features, both, both, both, 6))
+
+    unit, same = F.normalize(rows), labels[:, None] == labels
+    distances = torch.cdist(unit, unit).square() if normalise else torch.cdist(rows, rows)
+    positives, negatives = distances[same].view(6, 2), distances[~same].view(6, 4)
+    sharpness = 1e4 if hard else 1
+    positive = (positives * (sharpness * positives).softmax(1)).sum(1)
+    negative = (negatives * (-sharpness * negatives).softmax(1)).sum(1)
+    soft = F.cross_entropy(torch.stack([positive, negative], 1), torch.tensor([[0.3, 0.7]] * 6))
+    expected = {
+        "loss_cls": 3 * F.cross_entropy(rows, labels, label_smoothing=0.1),
+        "loss_triplet": 5 * soft,
+        "loss_exemplar_triplet": 5 * F.relu(positive - negative + 0.3).mean(),
+    }
+    torch.testing.assert_close(losses, expected, rtol=1e-3, atol=0)

@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 
 from references import assert_matches
-from reidbridge import load_config
+from reidbridge import LossHead, load_config
 from reidbridge.engine.step import TrainingStep
 from reidbridge.krc import ModelPair, transfer
 from reidbridge.krc.losses import distillation
@@ -47,6 +47,18 @@ def test_one_backward_pass_equals_the_papers_two_updates():
         (rehearsal + distillation(logits[own], other, 2, "mean_logits")).backward()
         optimizer.step()
         torch.testing.assert_close(pair.members[own].state_dict(), model.state_dict())
+
+
+class Namesake(LossHead):
+    def forward(self, outputs):
+        return dict.fromkeys(["loss_anti", "loss_cls_memory"], torch.tensor(7.0))
+
+
+def test_the_pairs_terms_replace_none_of_a_heads():
+    _, pair, batch = pair_and_batch()
+    plain = pair(batch)
+    pair.working.losses["Namesake"] = Namesake()
+    assert_matches(sum(pair(batch).values()), sum(plain.values()) + 14)
 
 
 def test_lwf_leaves_the_memory_alone_and_guards_the_old_logits_only():

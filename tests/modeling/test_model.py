@@ -4,7 +4,8 @@ import torch.nn.functional as F
 from fastreid.modeling import build_model as build_with_fast_reid
 
 from references import assert_matches
-from reidbridge import Labelling, Outputs, UserError, load_config
+from reidbridge import Labelling, LossHead, Outputs, UserError, load_config
+from reidbridge.modeling.losses import TripletLoss
 from reidbridge.modeling.norm import DomainNorm
 from reidbridge.modeling.proxies import CameraProxyLoss
 from reidbridge.modeling.xbm import XBMLoss
@@ -69,6 +70,46 @@ def test_the_queue_wraps_and_treats_stale_entries_as_asked(stale, expected):
     queue.enqueue(torch.zeros(2, 2), torch.tensor([5, 6]), torch.tensor([1, 2]))
     queue.relabel(Labelling(None, torch.tensor([7, -1, 9]), None, first_class=5))
     assert queue.labels.tolist() == expected
+
+
+def random_outputs():
+    features = torch.randn(8, 4, generator=torch.Generator().manual_seed(0)).requires_grad_()
+    labels = torch.arange(8) // 2
+    return Outputs(features, features, features, labels, labels, labels, reference_rows=4)
+
+
+@pytest.mark.parametrize("normalise", [False, True])
+@pytest.mark.parametrize("hard", [False, True])
+def test_a_queue_of_one_batch_gives_fast_reids_triplet_loss(normalise, hard):
+    keys = ["MODEL.LOSSES.TRI.NORM_FEAT", normalise, "MODEL.LOSSES.TRI.HARD_MINING", hard]
+    cfg, outputs = load_config(IDM, keys), random_outputs()
+    queue = XBMLoss(cfg)
+    queue.start_site(images=12, batch_size=8, feature_width=4)
+    loss = queue(outputs)["loss_xbm"]
+    assert_matches(loss, TripletLoss(cfg)(outputs)["loss_triplet"])
+    assert torch.autograd.grad(loss, outputs.features)[0].isfinite().all()
+
+
+class Clashing(LossHead):
+    def forward(self, outputs):
+        return dict.fromkeys(["total_loss", "stats/loss_cls"], torch.tensor(7.0))
+
+
+def test_terms_of_one_name_all_count():
+    heads = ["CrossEntropyLoss", "TripletLoss", "RehearsalLoss", "TripletLoss"]
+    model = model_of("MODEL.BACKBONE.NAME", "tiny_resnet", "MODEL.LOSSES.NAME", heads)
+    model.losses["Clashing"], outputs = Clashing(), random_outputs()
+    entropy, triplet, rehearsal, _ = (head(outputs) for head in model.losses.values())
+    assert model.losses_of(outputs) == {
+        **entropy,
+        **triplet,
+        "loss_triplet_2": triplet["loss_triplet"],
+        "loss_cls_2": rehearsal["loss_cls"],
+        "loss_triplet_3": rehearsal["loss_triplet"],
+        "loss_exemplar_triplet": rehearsal["loss_exemplar_triplet"],
+        "total_loss_2": 7,
+        "stats/loss_cls_3": 7,
+    }
 
 
 def test_the_proxy_loss_worked_by_hand():

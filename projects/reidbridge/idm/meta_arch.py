@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from reidbridge.distributed import own_rows
 from reidbridge.idm.mixer import BalancedMixer, BetaMixer, LearnedMixer, mix
 from reidbridge.modeling.backbone import probe, stages_of
-from reidbridge.modeling.losses import STATISTIC, Outputs
+from reidbridge.modeling.losses import STATISTIC, Outputs, add_terms
 from reidbridge.modeling.paired import PairedBaseline, full_precision
 from reidbridge.registry import META_ARCH_REGISTRY
 
@@ -68,5 +68,5 @@ class IDM(PairedBaseline):
         losses = super().losses_of(outputs)
         if outputs.factors is not None:
             deviation, mean = torch.std_mean(outputs.factors.detach()[:, 0], correction=0)
-            losses |= {f"{STATISTIC}mixer_mean": mean, f"{STATISTIC}mixer_std": deviation}
+            add_terms(losses, {f"{STATISTIC}mixer_mean": mean, f"{STATISTIC}mixer_std": deviation})
         return losses

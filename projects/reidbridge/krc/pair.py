@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from reidbridge.krc.gate import MemoryGate
 from reidbridge.krc.losses import ONE_SIDED, distillation
-from reidbridge.modeling.losses import STATISTIC
+from reidbridge.modeling.losses import STATISTIC, add_terms
 from reidbridge.modeling.paired import (
     Batch,
     PairedBaseline,
@@ -85,12 +85,13 @@ class ModelPair(nn.Module):
             for side in (outputs, remembered)
         )
         with full_precision(self.working.device):
-            losses["loss_anti"] = distillation(working, memory, self.temperature, self.form)
+            more = {"loss_anti": distillation(working, memory, self.temperature, self.form)}
             if self.refresh:
-                losses["loss_cali"] = distillation(memory, working, self.temperature, self.form)
+                more["loss_cali"] = distillation(memory, working, self.temperature, self.form)
                 for name, loss in self.memory.losses_of(remembered).items():
                     if not name.startswith(STATISTIC):
-                        losses[f"{name}_memory"] = loss
+                        more[f"{name}_memory"] = loss
+        add_terms(losses, more)
         return losses
 
     def remember(self) -> None:

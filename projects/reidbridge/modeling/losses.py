@@ -1,5 +1,7 @@
 """What a loss head is given, and the heads that fast-reid's loss names stand for."""
 
+import itertools
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +14,7 @@ from reidbridge.modeling.resizing import adopt_saved_shapes
 from reidbridge.registry import REID_HEADS_REGISTRY
 
 STATISTIC = "stats/"  # the prefix of entries that are logged but not added to the loss
+_LOGGED_BESIDE_TERMS = ("total_loss", "lr", "iteration", "site", "format_version")
 
 
 @dataclass(frozen=True)
@@ -159,6 +162,14 @@ class CircleLoss(_PairwiseLoss):
 @REID_HEADS_REGISTRY.register()
 class Cosface(_PairwiseLoss):
     key, function = "COSFACE", staticmethod(pairwise_cosface)
+
+
+def add_terms(terms: dict[str, Tensor], more: Mapping[str, Tensor]) -> None:
+    """Add losses and statistics, replacing none: a name that is taken gets _2, _3 and so on."""
+    for name, value in more.items():
+        taken = {other.removeprefix(STATISTIC) for other in (*terms, *_LOGGED_BESIDE_TERMS)}
+        names = itertools.chain([name], (f"{name}_{number}" for number in itertools.count(2)))
+        terms[next(free for free in names if free.removeprefix(STATISTIC) not in taken)] = value
 
 
 def row_distances(left: Tensor, right: Tensor) -> Tensor:

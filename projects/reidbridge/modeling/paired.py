@@ -1,5 +1,7 @@
 """The meta-architecture that every recipe shares."""
 
+import re
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -8,16 +10,16 @@ from fastreid.config import CfgNode, configurable
 from fastreid.utils.registry import Registry
 from torch import Tensor, nn
 
-from reidbridge.config import with_overrides
+from reidbridge.config import chosen, get_cfg, with_overrides
 from reidbridge.distributed import gather_rows
-from reidbridge.errors import UserError
+from reidbridge.errors import UserError, suggest
 from reidbridge.modeling.backbone import build_backbone, chain, probe
 from reidbridge.modeling.foreign import load_weights
 from reidbridge.modeling.head import HybridHead
-from reidbridge.modeling.losses import Labelling, LossHead, Outputs
+from reidbridge.modeling.losses import Labelling, LossHead, Outputs, add_terms
 from reidbridge.modeling.norm import split_norms
 from reidbridge.modeling.weight_files import State
-from reidbridge.registry import META_ARCH_REGISTRY, REID_HEADS_REGISTRY, lookup
+from reidbridge.registry import META_ARCH_REGISTRY, REID_HEADS_REGISTRY, entries, lookup
 
 Batch = Mapping[str, Any]
 
@@ -54,6 +56,7 @@ class PairedBaseline(nn.Module):
         pixel_mean: Sequence[float],
         pixel_std: Sequence[float],
         feature_width: int,
+        listed: Sequence[str] = (),
         per_domain: bool = False,
         group_size: int = 0,
         compiled: bool = False,
@@ -62,6 +65,7 @@ class PairedBaseline(nn.Module):
         super().__init__()
         self.backbone, self.heads, self.losses = backbone, heads, nn.ModuleDict(losses)
         self.feature_width = feature_width
+        self.repeats = Counter(listed)  # a head that is listed twice counts twice
         for name, values in (("pixel_mean", pixel_mean), ("pixel_std", pixel_std)):
             self.register_buffer(name, torch.tensor(values).float().view(1, 3, 1, 1), False)
         mixed = {norm: 3 for module in after_mixing for norm in module.modules() if per_domain}
@@ -80,11 +84,13 @@ class PairedBaseline(nn.Module):
         head = _subclass(REID_HEADS_REGISTRY, cfg.MODEL.HEADS.NAME, "MODEL.HEADS.NAME", HybridHead)
         backbone = build_backbone(cfg)
         channels = probe(backbone, [backbone], cfg.INPUT.SIZE_TRAIN).shape[1]
+        _check_width(cfg, channels)
         heads = head(with_overrides(cfg, ["MODEL.BACKBONE.FEAT_DIM", channels]))
         return {
             "backbone": backbone,
             "heads": heads,
             "losses": losses,
+            "listed": cfg.MODEL.LOSSES.NAME,
             "pixel_mean": cfg.MODEL.PIXEL_MEAN,
             "pixel_std": cfg.MODEL.PIXEL_STD,
             "feature_width": channels if heads.neck_feat == "before" else heads.weight.shape[1],
@@ -135,10 +141,13 @@ class PairedBaseline(nn.Module):
         )
 
     def losses_of(self, outputs: Outputs) -> dict[str, Tensor]:
+        terms: dict[str, Tensor] = {}
         with full_precision(self.device):
-            return {
-                name: loss for head in self._loss_heads() for name, loss in head(outputs).items()
-            }
+            for name, head in self.losses.items():
+                found = head(outputs)
+                for _ in range(self.repeats[name] or 1):
+                    add_terms(terms, found)
+        return terms
 
     def start_site(self, first_class: int, capacity: int, images: int, batch_size: int) -> None:
         """Keep the classifier's rows before `first_class`, and make room for a new site's."""
@@ -169,11 +178,45 @@ def member_state(state: State, member: str) -> State:
 def build_model(cfg: CfgNode) -> PairedBaseline:
     """The model of a config, on the CPU."""
     key = "MODEL.META_ARCHITECTURE"
-    return _subclass(META_ARCH_REGISTRY, cfg.MODEL.META_ARCHITECTURE, key, PairedBaseline)(cfg)
+    model = _subclass(META_ARCH_REGISTRY, cfg.MODEL.META_ARCHITECTURE, key, PairedBaseline)(cfg)
+    if "MODEL.FREEZE_LAYERS" in chosen(cfg) and cfg.SOLVER.FREEZE_ITERS:
+        _check_patterns(cfg.MODEL.FREEZE_LAYERS, [name for name, _ in model.named_modules()])
+    return model
+
+
+def _check_patterns(patterns: Sequence[str], layers: Sequence[str]) -> None:
+    for pattern in patterns:
+        try:
+            matches = any(re.match(pattern, layer) for layer in layers)
+        except re.error:
+            matches = False
+        if not matches:
+            raise UserError(
+                f"MODEL.FREEZE_LAYERS: no layer's name starts with the pattern {pattern}. "
+                f"{suggest(pattern, filter(None, layers))}"
+            )
+
+
+def _check_width(cfg: CfgNode, channels: int) -> None:
+    """fast-reid needs MODEL.BACKBONE.FEAT_DIM set to what is measured here."""
+    key, given = "MODEL.BACKBONE.FEAT_DIM", cfg.MODEL.BACKBONE.FEAT_DIM
+    if key in chosen(cfg) and given not in (channels, get_cfg().MODEL.BACKBONE.FEAT_DIM):
+        raise UserError(
+            f"{key} {given} has no effect: this backbone gives {channels} channels.\n"
+            "Leave it out. MODEL.HEADS.EMBEDDING_DIM sets the length of the embeddings."
+        )
 
 
 def _subclass(registry: Registry, name: str, key: str, base: type) -> Any:
     found = lookup(registry, _STAND_INS.get(name, name), key)
-    if not (isinstance(found, type) and issubclass(found, base)):
-        raise UserError(f"{key}: {name} must be a subclass of reidbridge.{base.__name__}.")
+    usable = {
+        other: part
+        for other, part in entries(registry).items()
+        if isinstance(part, type) and issubclass(part, base)
+    }
+    if found not in usable.values():
+        raise UserError(
+            f"{key}: {name} is not supported, as it is no subclass of reidbridge.{base.__name__}.\n"
+            f"Use one of {', '.join(sorted(usable))}, or a subclass of your own."
+        )
     return found

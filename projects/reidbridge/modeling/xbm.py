@@ -5,6 +5,8 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from fastreid.config import CfgNode, configurable
+from fastreid.modeling.losses.triplet_loss import weighted_example_mining
+from fastreid.modeling.losses.utils import cosine_dist, euclidean_dist
 from torch import Tensor
 
 from reidbridge.modeling.losses import Labelling, LossHead, Outputs, row_distances
@@ -19,6 +21,7 @@ class XBMLoss(LossHead):
 
     `stale` says what re-clustering does to the current site's entries: "keep" their old cluster
     ids (the authors' code), "drop" them, or "relabel" them with their images' new ids.
+    `normalise` and `hard` choose the distance and the mining, as in `TripletLoss`.
     """
 
     features: Tensor  # [size, F]
@@ -28,10 +31,18 @@ class XBMLoss(LossHead):
 
     @configurable
     def __init__(
-        self, *, margin: float, ratio: float = 1.0, stale: str = "keep", weight: float = 1.0
+        self,
+        *,
+        margin: float,
+        ratio: float = 1.0,
+        stale: str = "keep",
+        weight: float = 1.0,
+        normalise: bool = False,
+        hard: bool = True,
     ) -> None:
         super().__init__()
         self.margin, self.ratio, self.stale, self.weight = margin, ratio, stale, weight
+        self.normalise, self.hard = normalise, hard
         self.register_buffer("features", torch.zeros(0, 0))
         self.register_buffer("labels", torch.zeros(0, dtype=torch.int64))
         self.register_buffer("indices", torch.zeros(0, dtype=torch.int64))
@@ -45,6 +56,8 @@ class XBMLoss(LossHead):
             "ratio": options.RATIO,
             "stale": options.STALE,
             "weight": options.SCALE,
+            "normalise": cfg.MODEL.LOSSES.TRI.NORM_FEAT,
+            "hard": cfg.MODEL.LOSSES.TRI.HARD_MINING,
         }
 
     def start_site(self, images: int, batch_size: int, feature_width: int) -> None:
@@ -74,12 +87,27 @@ class XBMLoss(LossHead):
             return {}
         anchors = outputs.features[outputs.real]
         self.enqueue(anchors, outputs.labels, outputs.indices)
+        positive = outputs.labels[:, None] == self.labels
+        negative = ~positive & (self.labels != _EMPTY)
+        mine = self._hardest if self.hard else self._weighted
+        to_positive, to_negative = mine(anchors, positive, negative)
+        losses = F.relu(to_positive - to_negative + self.margin) * negative.any(1)
+        return {"loss_xbm": self.weight * losses.mean()}
+
+    def _hardest(self, anchors: Tensor, positive: Tensor, negative: Tensor) -> tuple[Tensor, ...]:
+        """Two [N] distances, for [N, size] masks. No [N, size] matrix enters the backward pass."""
+        queue = self.features
+        if self.normalise:
+            anchors, queue = F.normalize(anchors), F.normalize(queue)
         with torch.no_grad():
             # Squared distances, less each anchor's own length, which cannot change its order.
-            order = torch.addmm(self.features.square().sum(1), anchors, self.features.T, alpha=-2)
-            positive = outputs.labels[:, None] == self.labels
-            negative = ~positive & (self.labels != _EMPTY)
-            farthest = self.features[order.masked_fill(~positive, -torch.inf).argmax(1)]
-            nearest = self.features[order.masked_fill(~negative, torch.inf).argmin(1)]
-        gaps = row_distances(anchors, farthest) - row_distances(anchors, nearest)
-        return {"loss_xbm": self.weight * (F.relu(gaps + self.margin) * negative.any(1)).mean()}
+            order = torch.addmm(queue.square().sum(1), anchors, queue.T, alpha=-2)
+            farthest = queue[order.masked_fill(~positive, -torch.inf).argmax(1)]
+            nearest = queue[order.masked_fill(~negative, torch.inf).argmin(1)]
+        distances = row_distances(anchors, farthest), row_distances(anchors, nearest)
+        # fast-reid's cosine distance is the squared distance of unit vectors.
+        return tuple(map(torch.square, distances)) if self.normalise else distances
+
+    def _weighted(self, anchors: Tensor, positive: Tensor, negative: Tensor) -> tuple[Tensor, ...]:
+        distances = (cosine_dist if self.normalise else euclidean_dist)(anchors, self.features)
+        return weighted_example_mining(distances, positive.float(), negative.float())

@@ -10,11 +10,14 @@ import pytest
 import safetensors.torch
 import torch
 import torchvision
+from fastreid.modeling.backbones.vision_transformer import VisionTransformer
 
 from references import assert_matches
 from reidbridge import UserError, load_config
 from reidbridge.modeling import build_model
 from reidbridge.modeling.backbone import build_backbone
+from reidbridge.modeling.foreign import stem_pool_of
+from reidbridge.modeling.pretrained import load_pretrained
 from reidbridge.modeling.weight_files import read_weight_file, tensors_in
 from support import IDM, KRC, refusal, results, saved, train
 
@@ -71,6 +74,24 @@ def test_imagenet_weights_give_torchvisions_maps(imagenet, tmp_path, monkeypatch
     assert_matches(backbone(IMAGES / 255), expected)
 
 
+@pytest.mark.parametrize("distilled", [False, True])
+@pytest.mark.parametrize(("rows", "columns"), [(8, 2), (6, 4)])
+def test_a_vits_positions_are_resized_to_the_crops_grid(tmp_path, distilled, rows, columns):
+    small = {"embed_dim": 2, "depth": 1, "num_heads": 1, "stride_size": (16, 16)}
+    state = VisionTransformer((64, 64), **small).state_dict()
+    grid = torch.cartesian_prod(torch.arange(4.0), torch.arange(4.0))  # each cell's row and column
+    state["pos_embed"] = torch.cat([torch.full((1 + distilled, 2), 9.0), grid])[None]
+    if distilled:
+        state |= {"dist_token": torch.ones(1, 1, 2), "head_dist.bias": torch.ones(5)}
+    torch.save({"model": state}, tmp_path / "vit.pth")
+    vit = VisionTransformer((16 * rows, 16 * columns), **small)
+    cfg = load_config(IDM, ["MODEL.BACKBONE.PRETRAIN_PATH", tmp_path / "vit.pth"])
+    load_pretrained(vit, cfg.MODEL.BACKBONE)
+    centres = (((torch.arange(n) + 0.5) * 4 / n - 0.5).clamp(0, 3) for n in (rows, columns))
+    expected = torch.cat([torch.full((1, 2), 9.0), torch.cartesian_prod(*centres)])
+    assert_matches(vit.pos_embed[0], expected)
+
+
 def test_a_deeper_networks_weights_are_not_half_loaded(imagenet, tmp_path):
     torch.save(imagenet.state_dict() | {"layer1.2.conv1.weight": torch.ones(1)}, tmp_path / "w.pth")
     with pytest.raises(UserError, match=r"1 left over: layer1\.2"):
@@ -116,7 +137,18 @@ def as_idms_code(state):
     return {"state_dict": theirs, "epoch": 50, "best_mAP": np.float64(0.8)}
 
 
-@pytest.mark.parametrize("form", [as_stock, as_idms_code, as_krcs_code])
+def as_idms_baseline(state):
+    """Its backbone is a Sequential of the stem's four modules and the four stages."""
+    places = {"conv1": 0, "bn1": 1, "layer1": 4, "layer2": 5, "layer3": 6, "layer4": 7}
+    names = {part: f"base.{place}" for part, place in places.items()} | {"bottleneck": "feat_bn"}
+    theirs = {}
+    for name, value in as_krcs_code(state)["state_dict"].items():
+        _, part, rest = name.split(".", 2)
+        theirs[f"module.{names.get(part, part)}.{rest}"] = value
+    return {"state_dict": theirs}
+
+
+@pytest.mark.parametrize("form", [as_stock, as_idms_code, as_idms_baseline, as_krcs_code])
 @pytest.mark.parametrize("config", [IDM, KRC])
 def test_other_programs_checkpoints_give_their_own_embeddings(tmp_path, form, config):
     keys = ["MODEL.BACKBONE.NAME", "tiny_resnet", "MODEL.HEADS.WITH_BNNECK", True]
@@ -127,7 +159,9 @@ def test_other_programs_checkpoints_give_their_own_embeddings(tmp_path, form, co
     torch.save(form(stock.state_dict()), tmp_path / "theirs.pth")
 
     model = build_model(load_config(config, [*keys, "MODEL.BACKBONE.STEM_POOL", "fastreid"])).eval()
-    model.load_weights(tensors_in(read_weight_file(tmp_path / "theirs.pth")), "theirs")
+    state = tensors_in(read_weight_file(tmp_path / "theirs.pth"))
+    assert stem_pool_of(state) == ("torchvision" if "idm" in form.__name__ else "fastreid")
+    model.load_weights(state, "theirs")
     assert_matches(model(IMAGES), stock(IMAGES.clone()))
     for flags in ([], ["--eval-only"]):
         run = train(

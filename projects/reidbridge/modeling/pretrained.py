@@ -1,6 +1,7 @@
 """ImageNet weights for a backbone, from a file, a URL or the Hugging Face Hub."""
 
 import logging
+import math
 import re
 from pathlib import Path
 
@@ -9,18 +10,19 @@ import torch
 import torchvision
 from fastreid.config import CfgNode
 from fastreid.modeling.backbones.resnet import model_urls
+from fastreid.modeling.backbones.vision_transformer import VisionTransformer, resize_pos_embed
 from torch import nn
 
 from reidbridge.errors import UserError
-from reidbridge.modeling.weight_files import load_strictly, read_weight_file, tensors_in
+from reidbridge.modeling.weight_files import State, load_strictly, read_weight_file, tensors_in
 
 logger = logging.getLogger(__name__)
 
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 _HUB_FILE = "model.safetensors"
 _FILE_SUFFIXES = (".pth", ".pt", ".bin", ".tar", ".ckpt", ".safetensors")
-# ImageNet's classifier is left over, and non-local blocks start as the identity.
-_OPTIONAL = ("fc.", "classifier.", "head.", "NL_")
+# ImageNet's classifiers are left over, and non-local blocks start as the identity.
+_OPTIONAL = ("fc.", "classifier.", "head.", "head_dist.", "dist_token", "pre_logits.", "NL_")
 _TRANSFORMERS_NAMES = [
     (r"^resnet\.", ""),
     (r"^embedder\.embedder\.convolution", "conv1"),
@@ -38,8 +40,30 @@ def load_pretrained(backbone: nn.Module, options: CfgNode) -> None:
     source = options.PRETRAIN_PATH or _default_url(options)
     state = tensors_in(read_weight_file(_local_file(source)))
     state = {_torchvision_name(name): value for name, value in state.items()}
+    if isinstance(backbone, VisionTransformer):
+        state |= _fitted_to_patches(state, backbone)
     load_strictly(backbone, state, source, lambda name: name.startswith(_OPTIONAL))
     logger.info("The backbone starts from %s.", source)
+
+
+def _fitted_to_patches(state: State, backbone: VisionTransformer) -> State:
+    """The tensors that fast-reid adapts: positions on a square grid, and a flat projection."""
+    patches, fitted = backbone.patch_embed, {}
+    positions = state.get("pos_embed")
+    if positions is not None and positions.ndim == 3:
+        if "dist_token" in state:  # DeiT's, which follows the class token
+            positions = torch.cat([positions[:, :1], positions[:, 2:]], 1)
+        cells = positions.shape[1] - 1
+        # An equal count can be another grid: 14 × 14 and 28 × 7.
+        if math.isqrt(cells) ** 2 == cells:
+            positions = resize_pos_embed(
+                positions.float(), backbone.pos_embed, patches.num_y, patches.num_x
+            )
+        fitted["pos_embed"] = positions
+    projection = state.get(name := "patch_embed.proj.weight")
+    if projection is not None and projection.shape == patches.proj.weight.flatten(1).shape:
+        fitted[name] = projection.reshape(patches.proj.weight.shape)
+    return fitted
 
 
 def _torchvision_name(name: str) -> str:

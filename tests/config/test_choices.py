@@ -15,6 +15,12 @@ def test_own_files_and_overrides_are_choices(tmp_path):
     assert chosen(with_choices(parse_config(cfg.dump()), ["CLUSTER.K1", 9])) == {"CLUSTER.K1"}
 
 
+def test_a_choice_that_a_shipped_file_overrides_is_none(tmp_path):
+    (tmp_path / "part.yml").write_text("SEED: 1\nSOLVER: {MAX_EPOCH: 3}")
+    (tmp_path / "mine.yml").write_text(f"_BASE_: [part.yml, {IDM}]")
+    assert chosen(load_config(tmp_path / "mine.yml")) == {"SEED"}
+
+
 def test_shipped_configs_and_dumps_are_not(tmp_path):
     shutil.copytree(ROOT / "configs", tmp_path / "configs")
     (tmp_path / "config.yaml").write_text(load_config(IDM, ["SEED", 3]).dump())

@@ -4,7 +4,7 @@ import fastreid.config
 import pytest
 
 from reidbridge import UserError, load_config
-from reidbridge.config import get_cfg, parse_config
+from reidbridge.config import get_cfg, parse_config, with_choices
 from reidbridge.config.choices import leaves
 from support import IDM, ROOT, arguments, refusal, succeeds
 
@@ -17,6 +17,10 @@ from support import IDM, ROOT, arguments, refusal, succeeds
         ({"MODEL.META_ARCHITECTURE": "IMD"}, "Did you mean IDM"),
         ({"MODEL.LOSSES.NAME": ["TripletLos"]}, "Did you mean TripletLoss"),
         ({"MODEL.LOSSES.NAME": ["EmbeddingHead"]}, "subclass of reidbridge.LossHead"),
+        ({"MODEL.META_ARCHITECTURE": "MGN"}, "Use one of IDM, PairedBaseline"),
+        ({"MODEL.HEADS.NAME": "ClasHead"}, "Use one of HybridHead"),
+        ({"MODEL.BACKBONE.FEAT_DIM": 128}, "MODEL.HEADS.EMBEDDING_DIM"),
+        ({"MODEL.FREEZE_LAYERS": "backbon.laier1", "SOLVER.FREEZE_ITERS": 1}, "backbone.layer1?"),
         ({"TRAINER": "KRCTraner"}, "Did you mean KRCTrainer"),
         ({"CLUSTER.NAME": "JacardDBSCAN"}, "Did you mean JaccardDBSCAN"),
         ({"DATASETS.NAMES": "Market1510"}, "Did you mean Market1501"),
@@ -42,16 +46,33 @@ def test_a_mistake_is_refused_with_its_remedy(tmp_path, settings, remedy):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("SOLVER:\n  BASE_LT: 1", "mine.yml: There is no config key SOLVER.BASE_LT"),
+        ("SOLVER:\n  BASE_LT: 1", "mine.yml, line 2: There is no config key SOLVER.BASE_LT"),
         ("SOLVER: [", "not valid YAML"),
         ("SEED: !!python/object/apply:print [1]", "not valid YAML"),
         ("- a list", "KEY: VALUE"),
+        ("", "is empty"),
+        ("SEED: 1\nSEED: 2", "SEED is set twice, on lines 1 and 2"),
+        ("TEST: {AQE: {QE_K: 1}}\n\nTEST.AQE.QE_K: 2", "QE_K is set twice, on lines 1 and 3"),
+        ("SEED: 1\n---\nSEED: 2", "SEED is set twice"),
+        (f"_BASE_: {IDM}\n_BASE_: configs/parts/ibn.yml", "_BASE_ is set twice"),
+        ("SOLVER:\n\tMAX_EPOCH: 1", "Line 2 .* spaces, not tabs"),
+        ("SOLVER:\n  MAX_EPOCH:1", "space after the colon"),
+        ("SOLVER:\n  MAX_EPOCH: 1:30", "whole number"),
+        ("SOLVER:\n  MAX_EPOCH: 1.000", "whole number"),
+        ("SOLVER:\n  BASE_LR: 0,1", "takes a number"),
+        ("OUTPUT_DIR:", "OUTPUT_DIR has no value"),
+        ("MODEL: {WEIGHTS: null}", "WEIGHTS has no value"),
+        ("DATASETS:\n  TESTS:\n    # - a", "TESTS has no value"),
+        ("DATASETS:\n  TESTS:\n    - a\n    -", "entry with no value"),
+        ('OUTPUT_DIR: "C:\\new"', "single quotes"),
+        ("OUTPUT_DIR: “logs”", "typographic"),
+        ("# cam\udce9ra\nSEED: 3", "as UTF-8"),
         ("_BASE_: mine.yml", "its own _BASE_"),
         ("_BASE_: configs/IDM/duke2markt.yml", "Did you mean configs/IDM/duke2market.yml"),
     ],
 )
 def test_a_faulty_file_is_named(tmp_path, text, cause):
-    (tmp_path / "mine.yml").write_text(text)
+    (tmp_path / "mine.yml").write_text(text, "utf-8", "surrogateescape")
     with pytest.raises(UserError, match=cause):
         load_config(tmp_path / "mine.yml")
 
@@ -68,6 +89,64 @@ def test_values_as_users_type_them(tmp_path, monkeypatch):
     assert (cfg.DATASETS.NAMES, cfg.DATASETS.TESTS) == (("my crops",), ("A",))
     assert (cfg.OUTPUT_DIR, cfg.TEST.FLIP.ENABLED) == ("2024", True)
     assert parse_config(cfg.dump()) == cfg
+
+
+@pytest.mark.parametrize(
+    "word",
+    ["010", "1_000", "1e3", "1.10", "0x1F", "no", "on", "True", "2024-05-01", "12:30", "None"],
+)
+def test_text_stays_text_wherever_it_is_typed(tmp_path, word):
+    typed = {
+        "OUTPUT_DIR": word,
+        "DATASETS.NAMES": word,
+        "DATASETS.TESTS": f"[{word}]",
+        "DATASETS.TARGETS": f"({word}, 'b')",
+        "KRC.PER_SITE": f"[[2, KRC.SITE_TEST, {word}], ['{word}', SOLVER.MAX_EPOCH, 010]]",
+        "CUSTOM.TAG": f"'{word}'",
+    }
+    (tmp_path / "mine.yml").write_text("\n".join(f"{key}: {text}" for key, text in typed.items()))
+    cfg = load_config(tmp_path / "mine.yml")
+    assert (word, word) == (cfg.OUTPUT_DIR, str(cfg.CUSTOM.TAG))
+    assert (word,) == cfg.DATASETS.NAMES == cfg.DATASETS.TESTS == cfg.DATASETS.TARGETS[:1]
+    assert [[2, "KRC.SITE_TEST", word], [word, "SOLVER.MAX_EPOCH", 10]] == cfg.KRC.PER_SITE
+    assert cfg == with_choices(get_cfg(), [part for pair in typed.items() for part in pair])
+    assert cfg == parse_config(cfg.dump())
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "SOLVER: {STEPS: [10]}\nSEED: 10\nSOLVER: {NESTEROV: yes}",
+        "SOLVER: {STEPS: [010], NESTEROV: true}\nSEED: 010\nSEED: 010",
+        "---\nSOLVER.STEPS: (10,)\n---\nSOLVER.NESTEROV: On\nSEED: '10'\n---\n",
+        "MODEL:\n  # DEVICE: cpu\nCUSTOM:\nSEED: 1_0\nSOLVER: {STEPS: [10], NESTEROV: True}",
+        "SEED: &ten 10\nSOLVER:\n  STEPS: [*ten]\n  <<: {STEPS: [5], NESTEROV: True}",
+    ],
+    ids=["second-section", "leading-zero", "documents", "empty-sections", "anchors"],
+)
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_spellings_of_one_config(tmp_path, text, encoding):
+    (tmp_path / "mine.yml").write_text(f"# caméra\n{text}", encoding)
+    expected = get_cfg()
+    expected.SEED, expected.SOLVER.STEPS, expected.SOLVER.NESTEROV = 10, [10], True
+    assert load_config(tmp_path / "mine.yml") == expected
+
+
+def test_custom_keys_are_typed_by_their_look(tmp_path):
+    text = "CUSTOM: {A: 1e-3, B: [2, no, x, 010], C: {D: null}, E: 2024-05-01, F: [{1: 0.5}]}"
+    (tmp_path / "mine.yml").write_text(text)
+    assert load_config(tmp_path / "mine.yml", ["CUSTOM.G", "(1, 'a')"]).CUSTOM == {
+        "A": 0.001,
+        "B": [2, False, "x", "010"],
+        "C": {"D": None},
+        "E": "2024-05-01",
+        "F": [{1: 0.5}],
+        "G": (1, "a"),
+    }
+
+
+def test_the_last_of_a_repeated_override_holds():
+    assert load_config(IDM, ["SEED", 1, "SEED", 2]).SEED == 2
 
 
 def test_a_list_reads_the_same_on_the_command_line_as_in_a_file(tmp_path):

@@ -1,8 +1,8 @@
 """Merging files and overrides into the defaults, with messages for what users mistype."""
 
-import ast
-import contextlib
+import logging
 from collections.abc import Iterable, Sequence
+from functools import cache
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -14,10 +14,12 @@ from fastreid.config import CfgNode
 from reidbridge.config.choices import leaves, record_layer
 from reidbridge.config.defaults import CONFIG_VERSION, get_cfg
 from reidbridge.config.validation import validate
+from reidbridge.config.values import NAME_LISTS, convert, is_blank, untyped
+from reidbridge.config.yaml_text import Quoted, Setting, read_settings
 from reidbridge.errors import UserError, suggest
 from reidbridge.files import check_version
 
-_NAME_LISTS = ("DATASETS.NAMES", "DATASETS.TARGETS", "DATASETS.TESTS", "MODEL.LOSSES.NAME")
+logger = logging.getLogger(__name__)
 
 
 def load_config(file: str | Path, overrides: Sequence[Any] = ()) -> CfgNode:
@@ -32,15 +34,24 @@ def parse_config(text: str) -> CfgNode:
     """The config that `CfgNode.dump` wrote. Keys added since then take their defaults."""
     cfg = get_cfg()
     for key, value in leaves(yaml.safe_load(text)):
-        _assign(cfg, key, value)
+        _assign(cfg, key, Quoted(value) if isinstance(value, str) else value)
     record_layer(cfg)
     return with_overrides(cfg, ())
 
 
 def with_choices(cfg: CfgNode, overrides: Sequence[Any]) -> CfgNode:
-    """`with_overrides` for those that the user gave, whose keys count as `chosen`."""
+    """`with_overrides` for those that the user gave, whose keys count as `chosen`.
+
+    Of a repeated key the last value holds, so that a script's words can be followed by others.
+    """
     cfg = with_overrides(cfg, overrides)
-    record_layer(cfg, map(str, overrides[::2]))
+    keys = [str(key) for key in overrides[::2]]
+    for key in NAME_LISTS:
+        if keys.count(key) > 1:
+            logger.warning(
+                '%s is repeated, and the last one holds. For several, give "[a, b]".', key
+            )
+    record_layer(cfg, keys, by_user=True)
     return cfg
 
 
@@ -53,7 +64,7 @@ def with_overrides(cfg: CfgNode, overrides: Sequence[Any]) -> CfgNode:
     for key, value in zip(overrides[::2], overrides[1::2], strict=True):
         _assign(cfg, str(key), value)
     check_version(cfg.VERSION, CONFIG_VERSION, "The config")
-    validate(dict(leaves(cfg)), dict(leaves(get_cfg())))
+    validate(dict(leaves(cfg)), _defaults())
     cfg.freeze()
     return cfg
 
@@ -98,75 +109,51 @@ def _merge_file(cfg: CfgNode, path: Path, including: tuple[Path, ...]) -> None:
     if path in including:
         raise UserError(f"{path} is its own _BASE_, directly or through another file.")
     try:
-        tree = yaml.safe_load(path.read_bytes()) or {}
-    except yaml.YAMLError as error:
-        raise UserError(f"{path} is not valid YAML: {error}") from error
-    if not isinstance(tree, dict):
-        raise UserError(f"{path} must hold KEY: VALUE lines, as configs/Base.yml does.")
-    bases = tree.pop("_BASE_", [])
+        settings = read_settings(path.read_bytes())
+    except UserError as error:
+        raise UserError(f"{path}: {error}") from error
+    if not (settings or including):
+        raise UserError(f"{path} is empty. Start it with a line such as _BASE_: configs/Base.yml")
+    bases = settings.pop("_BASE_", Setting([], 0)).value
     for base in bases if isinstance(bases, list) else [bases]:
+        if is_blank(base):
+            raise UserError(f"{path}: _BASE_ has no value. Name a file, or delete the line.")
         _merge_file(cfg, _find(str(base), path.parent), (*including, path))
-    for key, value in leaves(tree):
+    keys = {key for key in settings if not (is_blank(settings[key].value) and _is_section(key))}
+    for key, (value, line) in settings.items():
         try:
-            _assign(cfg, key, value)
+            if key in keys:
+                _assign(cfg, key, value)
         except UserError as error:
-            raise UserError(f"{path}: {error}") from error
-    keys = {key for key, _ in leaves(tree)}
-    record_layer(cfg, keys if _is_users_own(path, keys) else ())
+            raise UserError(f"{path}, line {line}: {error}") from error
+    record_layer(cfg, keys, _is_users_own(path, keys))
+
+
+@cache
+def _defaults() -> dict[str, Any]:
+    return dict(leaves(get_cfg()))
+
+
+def _is_section(key: str) -> bool:
+    return key == "CUSTOM" or any(other.startswith(f"{key}.") for other in _defaults())
 
 
 def _assign(cfg: CfgNode, key: str, value: Any) -> None:
     *parents, name = key.split(".")
-    node = cfg
     if parents[:1] == ["CUSTOM"]:
-        for parent in parents:
-            node = node.setdefault(parent, CfgNode(new_allowed=True))
-        node[name] = _literal(value)
-        return
-    current = dict(leaves(cfg))
-    if key not in current:
-        raise UserError(f"There is no config key {key}. {suggest(key, current)}")
+        value = untyped(value)
+    elif key in _defaults():
+        value = convert(key, value, _defaults())
+    elif _is_section(key):
+        raise UserError(
+            f"{key} is a section, and takes no value such as {value!r}. Set the keys under it; "
+            "in a file, each on an indented line as KEY: VALUE, with a space after the colon."
+        )
+    else:
+        raise UserError(f"There is no config key {key}. {suggest(key, _defaults())}")
+    node = cfg
     for parent in parents:
-        node = node[parent]
-    node[name] = _convert(key, value, type(current[key]))
-
-
-def _literal(value: Any) -> Any:
-    """Text as yacs reads it: a Python literal where it is one."""
-    if not isinstance(value, str):
-        return value
-    with contextlib.suppress(ValueError, SyntaxError):
-        return ast.literal_eval(value)
-    return {"true": True, "false": False}.get(value.lower(), value)
-
-
-def _unquoted_names(key: str, text: str) -> list[Any]:
-    """One name, or several in brackets as a YAML file would list them."""
-    if not (text.startswith(("(", "[")) and text.endswith((")", "]"))):
-        return [text]
-    try:
-        return yaml.load(f"[{text[1:-1]}]", yaml.BaseLoader)  # which builds nothing but text
-    except yaml.YAMLError as error:
-        raise UserError(f"""{key}: quote each entry of {text}, as in "('a', 'b')".""") from error
-
-
-def _convert(key: str, given: Any, kind: Any) -> Any:
-    value = _literal(given)
-    if kind is str and isinstance(given, str | Path):
-        return value if isinstance(value, str) else str(given)
-    if key in _NAME_LISTS and isinstance(given, str | Path) and not isinstance(value, list | tuple):
-        value = _unquoted_names(key, _convert(key, given, str))
-    if kind in (list, tuple) and isinstance(value, str):
-        with contextlib.suppress(yaml.YAMLError):
-            value = yaml.safe_load(value)  # a list with bare words, as a config file has it
-    if kind in (list, tuple) and isinstance(value, list | tuple):
-        return kind(map(str, value) if key in _NAME_LISTS else value)
-    if type(value) is kind or (kind is float and type(value) is int):
-        return kind(value)
-    expected = {
-        bool: "True or False",
-        int: "a whole number",
-        float: "a number",
-        str: "text",
-    }.get(kind, "a list such as [1, 2]")
-    raise UserError(f"{key} takes {expected}, not {given!r}.")
+        node = node.setdefault(parent, CfgNode(new_allowed=True))
+        if not isinstance(node, CfgNode):
+            raise UserError(f"{key}: {parent} already has a value, so it can hold no keys.")
+    node[name] = value

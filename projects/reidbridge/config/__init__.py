@@ -4,6 +4,7 @@ from fastreid.config import CfgNode
 
 from reidbridge.config.choices import chosen
 from reidbridge.config.defaults import get_cfg
+from reidbridge.config.idle import refuse_idle_keys
 from reidbridge.config.loading import (
     differences,
     load_config,
@@ -19,6 +20,7 @@ __all__ = [
     "get_cfg",
     "load_config",
     "parse_config",
+    "refuse_idle_keys",
     "with_choices",
     "with_overrides",
 ]

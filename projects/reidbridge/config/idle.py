@@ -33,7 +33,7 @@ def refuse_idle_keys(
     run being `resumed` was started with is let be. `earlier_sites` are those of KRC.FROM_RUN.
     """
     stored = dict(leaves(resumed or {}))
-    faults = []
+    faults: list[str] = []
     for key, stages in _choices(cfg, trainer):
         value = stages[-1][key]
         if value == stored.get(key):

@@ -33,7 +33,7 @@ def is_blank(given: Any) -> bool:
 
 def convert(key: str, given: Any, defaults: Mapping[str, Any]) -> Any:
     """`given` as the type that `key` has among the dotted `defaults`."""
-    kind = type(defaults[key])
+    kind: Any = type(defaults[key])
     expected = _EXPECTED.get(kind, "a list such as [1, 2]")
     if is_blank(given):
         empty = {str: ', or "" for none', list: ", or [] for none", tuple: ", or [] for none"}
@@ -82,7 +82,7 @@ def _untyped_item(item: Any) -> Any:
     return str(item) if type(item) in (str, Quoted) else untyped(item)
 
 
-def _scalar(given: Any, kind: type) -> Any:
+def _scalar(given: Any, kind: Any) -> Any:
     if isinstance(given, str):
         return _TRUTH[given.strip().lower()] if kind is bool else kind(given)
     if type(given) is kind or (kind is float and type(given) is int):

@@ -102,11 +102,10 @@ def test_text_stays_text_wherever_it_is_typed(tmp_path, word):
         "DATASETS.TESTS": f"[{word}]",
         "DATASETS.TARGETS": f"({word}, 'b')",
         "KRC.PER_SITE": f"[[2, KRC.SITE_TEST, {word}], ['{word}', SOLVER.MAX_EPOCH, 010]]",
-        "CUSTOM.TAG": f"'{word}'",
     }
     (tmp_path / "mine.yml").write_text("\n".join(f"{key}: {text}" for key, text in typed.items()))
     cfg = load_config(tmp_path / "mine.yml")
-    assert (word, word) == (cfg.OUTPUT_DIR, str(cfg.CUSTOM.TAG))
+    assert word == cfg.OUTPUT_DIR
     assert (word,) == cfg.DATASETS.NAMES == cfg.DATASETS.TESTS == cfg.DATASETS.TARGETS[:1]
     assert [[2, "KRC.SITE_TEST", word], [word, "SOLVER.MAX_EPOCH", 10]] == cfg.KRC.PER_SITE
     assert cfg == with_choices(get_cfg(), [part for pair in typed.items() for part in pair])
@@ -134,7 +133,7 @@ def test_spellings_of_one_config(tmp_path, text, encoding):
 
 def test_custom_keys_are_typed_by_their_look(tmp_path):
     text = "CUSTOM: {A: 1e-3, B: [2, no, x, 010], C: {D: null}, E: 2024-05-01, F: [{1: 0.5}]}"
-    (tmp_path / "mine.yml").write_text(text)
+    (tmp_path / "mine.yml").write_text(f"{text}\nCUSTOM: {{H: '1.10', I: '0.5'}}")
     assert load_config(tmp_path / "mine.yml", ["CUSTOM.G", "(1, 'a')"]).CUSTOM == {
         "A": 0.001,
         "B": [2, False, "x", "010"],
@@ -142,6 +141,8 @@ def test_custom_keys_are_typed_by_their_look(tmp_path):
         "E": "2024-05-01",
         "F": [{1: 0.5}],
         "G": (1, "a"),
+        "H": "1.10",
+        "I": 0.5,
     }
 
 

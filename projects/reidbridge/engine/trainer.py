@@ -13,7 +13,7 @@ from fastreid.utils import comm
 from fastreid.utils.events import EventStorage
 from tqdm import tqdm
 
-from reidbridge.config import CfgNode, with_overrides
+from reidbridge.config import CfgNode, refuse_idle_keys, with_overrides
 from reidbridge.data.loader import ImageLoader
 from reidbridge.data.pool import Pool
 from reidbridge.device import choose_device, reduced_precision
@@ -118,6 +118,8 @@ class SiteTrainer(TrainerBase):
         self.progress, self._saved_solver = (
             (saved.progress, saved.solver) if saved else (Progress(), None)
         )
+        inherited = [record.name for record in self.progress.history if record.inherited]
+        refuse_idle_keys(self.cfg, type(self), resumed.cfg if resumed else None, inherited)
         self.plan = self.plan_type(self.cfg, self.progress)
         self.plan.check_config()
         if resumed:

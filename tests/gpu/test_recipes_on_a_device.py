@@ -93,6 +93,8 @@ def mixed_precision_on_cuda():
 
 
 def forward_on_cuda(config, monkeypatch):
+    if torch.__version__ < "2.14" and not torch.cuda.is_available():
+        pytest.skip("an older torch's fake convolution may ask the driver")
     plain = grouped_norm.normalise, grouped_norm.differentiate
     monkeypatch.setattr(grouped_norm, "_gpu_kernels", lambda *_: plain)
     model, rows, site = model_and_batch(config)

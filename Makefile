@@ -1,8 +1,9 @@
 PYTHON ?= python
 KILLS ?= 6
 BENCHMARKS = tools/benchmarks
+LOWEST_TESTS ?= tests/clustering tests/data tests/deploy tests/evaluation tests/gpu tests/report
 
-.PHONY: test lint kill-sweep benchmarks gpu-check faiss-gpu
+.PHONY: test lint kill-sweep benchmarks gpu-check faiss-gpu lowest-versions
 
 test:
 	$(PYTHON) -m pytest -n auto
@@ -34,6 +35,14 @@ gpu-check:
 	$(PYTHON) $(BENCHMARKS)/step.py --steps 3 \
 		--config-file configs/IDM/duke2market.yml --config-file configs/KRC/viper_market_sysu_msmt.yml
 	$(PYTHON) $(BENCHMARKS)/whole_run.py MODEL.COMPILE True
+
+# Installs exactly the floors of pyproject.toml in a temporary environment, which takes 8 GB.
+lowest-versions:
+	set -e; scratch=$$(mktemp -d); trap 'rm -rf "$$scratch"' EXIT; \
+	sed -n 's/^    "\(.*\)>=\(.*\)",$$/\1==\2/p' pyproject.toml > "$$scratch/floors.txt"; \
+	$(PYTHON) -m venv "$$scratch/env"; \
+	"$$scratch/env/bin/pip" install --no-compile -r "$$scratch/floors.txt" ".[dev]"; \
+	"$$scratch/env/bin/pytest" -q -m "not browser" $(LOWEST_TESTS)
 
 # Both packages own the module faiss, so one must go before the other comes.
 faiss-gpu:

@@ -93,7 +93,7 @@ def on_main(work: Callable[[], Result]) -> Result:
 
 
 @functools.cache
-def _patient_group(world: dist.ProcessGroup) -> dist.ProcessGroup:
+def _patient_group(world: dist.ProcessGroup) -> Any:
     """Where ranks wait while the main one reads data or scores, which may take hours.
 
     By default NCCL gives up after 10 minutes and gloo after 30. A rank that dies still ends the

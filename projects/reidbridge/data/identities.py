@@ -29,9 +29,10 @@ def without_junk(crops: Iterable[Crop]) -> list[Crop]:
 
 
 def plain(name: str) -> str:
-    """A name without letter case, spacing, or the .0 that a table gives to whole numbers."""
-    squeezed = "".join(normalize("NFKC", name).casefold().split())
-    return re.sub(r"^(\d+)[.,]0+$", r"\1", squeezed)
+    """A name without letter case, spacing, a full stop, or a table's way to write whole numbers."""
+    squeezed = "".join(normalize("NFKC", name).casefold().split()).rstrip(".")
+    number = re.fullmatch(r"(\d+|\d{1,3}(?:[,.']\d{3})+)([.,]00?)?", squeezed)
+    return re.sub(r"\D", "", number[1]) if number else squeezed
 
 
 def spelt_alike(crops: Iterable[Crop]) -> list[str]:

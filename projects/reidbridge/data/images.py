@@ -139,7 +139,7 @@ def _eight_bits(grey: np.ndarray) -> np.ndarray:
     whites, slack = ((1, 255), _OVERSHOOT) if grey.dtype.kind == "f" else ((255, 65535), 0)
     low, high = grey.min(), grey.max()
     for white in whites:
-        if low >= -slack * white and high <= (1 + slack) * white:
+        if low >= -slack * high and high <= (1 + slack) * white:
             return (grey / (white / 255)).round().clip(0, 255).astype(np.uint8)
     raise DamagedImage(
         f"{grey.dtype.name} pixels from {low:g} to {high:g} have no known black and white. "

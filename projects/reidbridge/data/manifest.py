@@ -3,6 +3,7 @@
 import csv
 import io
 import itertools
+import math
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -32,6 +33,7 @@ _IN_LONGER_NAMES = {
     "split": r"split|subset|partition",
 }
 _REMARKS = r"note|comment|remark|model|height|angle"
+_ACCOUNTING = re.compile(r"\(\d+\)|\d+-")  # negative numbers, as some cell formats write them
 _END = "\n"  # a line after the last, which only an open quote takes into a row
 
 
@@ -78,13 +80,23 @@ class Manifest:
                 NoIdentities if len(nameless) == len(rows) else UserError,
             )
         self._check_repeats(rows, "identity")
+        self._check_spelling(rows)
+        return [row.crop for row in rows]
+
+    def _check_spelling(self, rows: list[_Row]) -> None:
+        negative = [row for row in rows if _ACCOUNTING.fullmatch(row.crop.identity or "")]
+        if (names := {row.crop.identity for row in negative}) in ({"(1)"}, {"1-"}):
+            raise self._refusal(
+                negative,
+                f"the identity {names.pop()!r} may be a spreadsheet's -1. Write -1 for junk, or "
+                "give this person another name.",
+            )
         compared = [
             row for row in self.rows if (row.split == "train") == (rows[0].split == "train")
         ]
         if alike := spelt_alike(row.crop for row in compared):
             firsts = [next(row for row in compared if row.crop.identity == name) for name in alike]
             raise self._refusal(firsts, f"the identities {doubt_about(alike)}")
-        return [row.crop for row in rows]
 
     def _check_repeats(self, rows: list[_Row], column: str) -> None:
         first: dict[str, _Row] = {}
@@ -228,7 +240,9 @@ def _read_text(path: Path) -> str:
             f"{path} is larger than the limit of {MAX_MANIFEST_BYTES >> 20:,} MB for a manifest.\n"
             "Split it, and list the parts as separate entries."
         )
-    decoded = charset_normalizer.from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
+    encodings = ["utf_8", "utf_16", "cp1252"]  # almost any bytes are valid in the last
+    readings = charset_normalizer.from_path(path, cp_isolation=encodings, threshold=math.inf)
+    decoded = min(readings, key=lambda reading: reading.encoding == "cp1252", default=None)
     if decoded is None:
         raise UserError(f"{path} is not a text file. Give a folder, or a manifest saved as CSV.")
     return str(decoded)

@@ -8,7 +8,7 @@ from reidbridge import DATASET_REGISTRY, UserError
 from reidbridge.data.catalog import Entry
 from reidbridge.data.crops import SPLITS
 from reidbridge.data.images import load_image
-from support import IDM, ROOT, completes, refusal, snapshot, start
+from support import IDM, ROOT, completes, refusal, snapshot, start, succeeds
 
 
 def sizes(name):
@@ -48,6 +48,31 @@ def test_unreal_person_trains_only():
     assert len(Entry("UnrealPerson").read("train")) == 72
     with pytest.raises(UserError, match="training images only"):
         Entry("UnrealPerson").read("query")
+
+
+@pytest.mark.parametrize(
+    ("name", "folder"),
+    [
+        ("MSMT17", "MSMT17_V1"),
+        ("UnrealPerson",) * 2,
+        ("PRID2011", "prid_2011"),
+        ("CUHK02", "cuhk02"),
+    ],
+)
+def test_a_copy_given_by_its_path_is_that_benchmark(datasets, tmp_path, name, folder):
+    shutil.copytree(datasets / folder, tmp_path / "copy")
+    by_path, by_name = (Entry(given).read("train") for given in (str(tmp_path), name))
+    assert [crop[1:] for crop in by_path] == [crop[1:] for crop in by_name]
+
+
+def test_msmt17_numbers_two_groups_of_people_from_zero():
+    assert "shared by train and test" not in succeeds("check", "MSMT17")
+
+
+def test_an_unreal_list_with_another_column_is_refused(tmp_path):
+    (tmp_path / "list_unreal_train.txt").write_text("unreal v1/1.jpg 1 2\nunreal v1/2.jpg 1 2 7\n")
+    with pytest.raises(UserError, match="line 2: expected 'path id camera'"):
+        Entry(str(tmp_path)).read("train")
 
 
 def test_msmt17_v2_is_read_and_named(tmp_path, monkeypatch, caplog):

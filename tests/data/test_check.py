@@ -19,6 +19,7 @@ def test_flaws_that_do_not_stop_a_run_are_reported(site):
     (site / "query/0010_c1_00.jpg").rename(site / "query/0077_c1_00.jpg")
     output = succeeds("check", site)
     assert re.search(r"1 damaged images will be left out: .*0001_c1_00.jpg", output)
+    assert re.search(r"1 training images are also test images, .*train/0009_c1_00.jpg", output)
     assert "1 identities are shared by train and test: 9" in output
     assert re.search(r"1 queries have no match: .*0077_c1_00.jpg", output)
 

@@ -81,12 +81,51 @@ def test_market_names_inside_folders(tmp_path, names, expected):
         (["ann/a.jpg", "bob/b.jpg", "stray.jpg"], "stray.jpg: outside the people's folders"),
         (["train/1_c1_0.jpg", "bounding_box_train/1_c1_0.jpg"], "could each be the train split"),
         (["query/1_c1_0.jpg", "gallery/1_c2_0.jpg"], "has no train images"),
+        (["bbox_train/1/a.jpg", "bbox_test/2/a.jpg"], "bbox_test/, bbox_train/ look like splits"),
+        (["train_all/1/a.jpg", "Val/2/a.jpg", "x/a.jpg"], "Val/, train_all/ look like splits"),
+        (["1/a.jpg", "2/a.jpg", "test/3/a.jpg"], "test/ looks like a split"),
+        ([f"{s}/{t}/1_c1_0.jpg" for s in "ab" for t in ("train", "query")], "splits inside a/, b/"),
+        (["cam1/a.jpg", "cam2/a.jpg"], "cam1/, cam2/ look like cameras"),
+        (["cam_a/ann/a.jpg", "Camera 2/ann/a.jpg"], "look like cameras"),
+        (["2024-05-01/a.jpg", "20240502/a.jpg"], "look like days"),
+        ([f"{c}/{p}/a.jpg" for c in ("door", "yard") for p in "xyz"], "seem to be x/, y/, z/"),
+        (["door/person1/a.jpg", "yard/person2/a.jpg"], "seem to be person1/, person2/"),
+        (["Ann/a.jpg", "ann/a.jpg"], "'Ann' and 'ann' may be one person"),
         (["notes.txt"], "has no train images"),
     ],
 )
 def test_an_ambiguous_or_empty_folder_is_refused(tmp_path, names, cause):
     with pytest.raises(UserError, match=cause):
         labels(tree(tmp_path, *names))
+
+
+@pytest.mark.parametrize(
+    "people", [("Val", "Cam", "Camille"), ("c1", "c2"), ("20190001", "20190002"), ("0", "00", "1")]
+)
+@pytest.mark.parametrize("inside", ["{}.jpg", "cam{}/a.jpg", "track_{}/a.jpg"])
+def test_people_may_be_called_anything_ordinary(tmp_path, people, inside):
+    entry = tree(tmp_path, *(f"{p}/{inside.format(at)}" for p in people for at in range(5)))
+    assert labels(entry) == [(person, None) for person in sorted(people) for _ in range(5)]
+
+
+def test_market_names_speak_inside_folders_of_days(tmp_path):
+    entry = tree(tmp_path, "monday/1_c1_0.jpg", "monday/2_c2_0.jpg", "sunday/1_c2_0.jpg")
+    assert labels(entry) == [("1", "1"), ("2", "2"), ("1", "2")]
+
+
+@pytest.mark.parametrize("camera", ["train", "Gallery"])
+@pytest.mark.parametrize("other", ["bus/a.jpg", "bus.jpg"])
+def test_a_camera_called_like_a_split_hides_no_others(tmp_path, camera, other):
+    with pytest.raises(UserError, match=f"{camera}/ would be read as a split, .* bus"):
+        labels(tree(tmp_path, f"{camera}/a.jpg", other), labelled=False)
+
+
+@pytest.mark.parametrize("rest", [["test", "val"], ["query", "gallery", "gt_bbox"]])
+def test_folders_beside_real_splits_are_named_and_not_read(tmp_path, rest, caplog):
+    entry = tree(tmp_path, *(f"{folder}/ann/a.jpg" for folder in ["train", *rest]))
+    with caplog.at_level("WARNING", "reidbridge"):
+        assert labels(entry) == [("ann", None)]
+    assert rest[-1] in caplog.text.partition("and not")[2]
 
 
 @pytest.mark.parametrize("key", ["DATASETS.NAMES", "DATASETS.TARGETS"])

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from reidbridge.data.images import MAX_PIXELS, load_image
+from reidbridge.data.images import MAX_PIXELS, DamagedImage, load_image
 from support import IDM, refusal, train
 
 GREY = np.tile(np.array([0, 60, 200, 255], np.uint8), (6, 1))
@@ -17,12 +17,20 @@ def rotated_by_exif(path):
     Image.fromarray(np.rot90(COLOUR)).save(path, "PNG", exif=exif)
 
 
+def deep(pixels):
+    return lambda path: Image.fromarray(pixels).save(path, "TIFF")
+
+
 FORMS = {
     "grey": (lambda path: Image.fromarray(GREY).save(path, "PNG"), GREY[..., None]),
     "16-bit": (
         lambda path: Image.fromarray(GREY.astype(np.uint16) * 257).save(path, "PNG"),
         GREY[..., None],
     ),
+    "32-bit": (deep(GREY.astype(np.int32)), GREY[..., None]),
+    "16 bits in 32": (deep(GREY.astype(np.int32) * 257), GREY[..., None]),
+    "floats to 1": (deep(np.float32(GREY) / 254 - 0.002), GREY[..., None]),
+    "floats to 255": (deep(np.float32(GREY)), GREY[..., None]),
     "palette": (lambda path: Image.fromarray(COLOUR).quantize(4).save(path, "PNG"), COLOUR),
     "rgba": (lambda path: Image.fromarray(COLOUR).convert("RGBA").save(path, "PNG"), COLOUR),
     "transparent": (lambda path: Image.new("RGBA", (4, 6)).save(path, "PNG"), 255),
@@ -41,6 +49,15 @@ def test_every_form_is_the_picture_a_viewer_shows(tmp_path, form):
     pixels = np.asarray(load_image(tmp_path / "crop.jpg")).astype(int)
     assert pixels.shape == (6, 4, 3)
     assert np.abs(pixels - expected).max() <= 2
+
+
+@pytest.mark.parametrize(
+    "pixels", [np.float32([[-1, 1]]), np.float32([[0, np.nan]]), np.int32([[0, 2**30]])]
+)
+def test_pixels_of_an_unknown_range_are_damage(tmp_path, pixels):
+    deep(pixels)(tmp_path / "crop.tif")
+    with pytest.raises(DamagedImage, match=r"crop.tif: .* no known black and white"):
+        load_image(tmp_path / "crop.tif")
 
 
 def test_damaged_training_images_are_named_counted_and_left_out(site, tmp_path):

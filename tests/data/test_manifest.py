@@ -41,6 +41,11 @@ FORMS = {
     "spaces and quotes": "".join(
         '"' + line.replace(",", '", "') + '"\n' for line in CLEAN.splitlines()
     ),
+    "a note on two lines": "".join(
+        f'"see crops/a.jpg\nand, too",{line}\n' if number else f"note,{line}\n"
+        for number, line in enumerate(CLEAN.splitlines())
+    ),
+    "a camera typed in two ways": CLEAN.replace("Entrée,query", "ENTRÉE .,query"),
     "repeated header": CLEAN + "path,identity,camera,split",
 }
 
@@ -86,12 +91,41 @@ def test_accents_as_macos_writes_them(read):
         ("crops/c.jpg", "", "line 5: the path is empty"),
         ("path", "file", "no header with a 'path' column"),
         ("camera", "Cam ID", "'cam id' but none called 'camera'"),
+        ("camera", "Camera Name", "'camera name' but none called 'camera'"),
+        ("camera", "cam_no", "'cam_no' but none called 'camera'"),
+        ("split", "DataSplit", "'datasplit' but none called 'split'"),
+        ("split", "usage", "'usage' but none called 'split'"),
+        (",7,", ',"7,', "line 4: a quote opens"),
+        (",,gallery", ',",gallery', "line 6: a quote opens"),
+        (",7,", ",007.0,", "lines 3, 4: the identities '007' and '007.0'"),
+        ("Zoë,,", "zoë,,", "lines 5, 6: the identities 'Zoë' and 'zoë'"),
+        (",7,", ",(1),", "line 4: the identity '.1.' may be a spreadsheet's -1"),
+        ("é b.jpg,7,quai", "a.jpg,7,Entrée", "lines 3, 4: .* again with another identity"),
+        ("é b.jpg,7", "a.jpg,007", "lines 3, 4: .* again with another camera"),
         ("split", "identity", "two columns are called 'identity'"),
     ],
 )
 def test_a_fault_is_refused_with_its_lines(read, old, new, cause):
     with pytest.raises(UserError, match=cause):
         read("Title\n" + CLEAN.replace(old, new))
+
+
+@pytest.mark.parametrize("last_note", ["short", 'short"', '"short', '6" more'])
+@pytest.mark.parametrize("row", ["{note},{path}", "{path},{note}"])
+def test_a_stray_quote_cannot_swallow_rows(tmp_path, row, last_note):
+    notes = ["", '"tall', "", last_note, ""]
+    lines = [row.format(note=note, path=f"{at}.jpg") for at, note in enumerate(notes)]
+    for at in range(len(notes)):
+        (tmp_path / f"{at}.jpg").touch()
+    (tmp_path / "m.csv").write_text("\n".join([row.format(note="note", path="path"), *lines]))
+    with pytest.raises(UserError, match="line 3: a quote opens"):
+        Manifest(tmp_path / "m.csv")
+
+
+def test_utf_8_is_not_taken_for_windows_1252(tmp_path):
+    rows = "".join(f"crops/{name}.jpg,{name},1,2024-05-01,0.5\n" for name in [*"abc", "\u22121"])
+    (tmp_path / "m.csv").write_text(f"path,identity,camera,date,score\n{rows}", "utf-8")
+    assert Manifest(tmp_path / "m.csv").rows[-1].crop.identity == "\u22121"
 
 
 @given(

@@ -162,7 +162,10 @@ def _contents(root: Path) -> list[Path]:
     own = {real / child.name for child in children}
 
     def is_alias(child: Path) -> bool:
-        return child.is_symlink() and not own.isdisjoint([to := child.resolve(), *to.parents])
+        if not child.is_symlink():
+            return False
+        target = child.resolve()
+        return not own.isdisjoint([target, *target.parents])
 
     return [child for child in children if not is_alias(child)]
 

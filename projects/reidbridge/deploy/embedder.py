@@ -52,10 +52,9 @@ class Embedder:
 
         One image gives one row. A progress bar appears on a terminal when the work takes a while.
         """
-        if isinstance(images, str | os.PathLike | Image.Image) or _is_one_array(images):
-            images = [images]
-        total = len(images) if isinstance(images, Sized) else None
-        pictures = itertools.starmap(_taken, enumerate(images))
+        given = _as_iterable(images)
+        total = len(given) if isinstance(given, Sized) else None
+        pictures = itertools.starmap(_taken, enumerate(given))
         rows = [np.empty((0, self._network.width), np.float32)]
         bar = tqdm(desc="Embedding", total=total, disable=None, leave=False, delay=1)
         with bar, ThreadPoolExecutor(torch.get_num_threads()) as threads:
@@ -79,8 +78,11 @@ class Embedder:
         return rows
 
 
-def _is_one_array(images: Any) -> bool:
-    return getattr(images, "ndim", 0) in (2, 3)
+def _as_iterable(images: Any) -> Iterable[Picture]:
+    is_one_array = getattr(images, "ndim", 0) in (2, 3)
+    return (
+        [images] if is_one_array or isinstance(images, str | os.PathLike | Image.Image) else images
+    )
 
 
 def _taken(index: int, picture: Any) -> Callable[[], Image.Image]:

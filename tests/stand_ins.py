@@ -10,7 +10,7 @@ import numpy as np
 import scipy.io
 from PIL import Image
 
-from reidbridge.data.generated import SCENES, write_site
+from reidbridge.data.readers.generated import SCENES, write_site
 
 TRAIN, TEST, SHOTS = 8, 4, 3
 _SPLITS = {"bounding_box_train": "train", "query": "query", "bounding_box_test": "gallery"}

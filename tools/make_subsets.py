@@ -9,9 +9,9 @@ import shutil
 from pathlib import Path
 
 from reidbridge import UserError
-from reidbridge.data.catalog import Entry
+from reidbridge.data.readers.catalog import Entry
 from reidbridge.data.crops import Crop, Split
-from reidbridge.data.folders import SPLIT_FOLDERS, parse_market_name
+from reidbridge.data.readers.folders import SPLIT_FOLDERS, parse_market_name
 
 
 def copy(crop: Crop, subset: Path, split: Split, name: str) -> None:

@@ -14,8 +14,11 @@ from reidbridge.engine import SiteTrainer
 from reidbridge.errors import UserError
 from reidbridge.idm import IDM
 from reidbridge.krc import KRCTrainer
-from reidbridge.modeling import Labelling, LossHead, Outputs, PairedBaseline
-from reidbridge.modeling.head import HybridHead
+from reidbridge.modeling import Labelling
+from reidbridge.modeling import LossHead
+from reidbridge.modeling import Outputs
+from reidbridge.modeling import PairedBaseline
+from reidbridge.modeling.layers.head import HybridHead
 from reidbridge.registry import (
     BACKBONE_REGISTRY,
     CLUSTERER_REGISTRY,

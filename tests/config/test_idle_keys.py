@@ -6,7 +6,7 @@ from reidbridge import TRAINER_REGISTRY, SiteTrainer, UserError, load_config
 from reidbridge.config import CfgNode, get_cfg, loading, parse_config, refuse_idle_keys
 from reidbridge.config.choices import leaves
 from reidbridge.config.conditions import CONDITIONS, unmet
-from reidbridge.modeling.backbone import build_backbone
+from reidbridge.modeling.backbones.build import build_backbone
 from support import IDM, KRC, ROOT, STREAM, TINY, train
 
 BASE = "configs/Base.yml"

@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from reidbridge import UserError
-from reidbridge.data.catalog import Entry
-from reidbridge.data.folders import parse_market_name
+from reidbridge.data.readers.catalog import Entry
+from reidbridge.data.readers.folders import parse_market_name
 from support import IDM, KRC, refusal, results, train
 
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from reidbridge import UserError
 from reidbridge.data.crops import SPLITS
-from reidbridge.data.manifest import MAX_MANIFEST_BYTES, Manifest
+from reidbridge.data.readers.manifest import MAX_MANIFEST_BYTES, Manifest
 from support import IDM, KRC, assert_same_weights, refusal, results, train
 
 CLEAN = (

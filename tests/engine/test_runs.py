@@ -11,7 +11,8 @@ from fastreid.engine import HookBase
 import reidbridge
 from references import assert_matches
 from reidbridge.cli import main
-from reidbridge.engine import run_folder, step
+from reidbridge.checkpoint import run_folder
+from reidbridge.engine import step
 from reidbridge.engine.solver import learning_rate
 from support import (
     IDM,

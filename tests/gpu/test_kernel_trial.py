@@ -3,10 +3,10 @@
 import pytest
 import torch
 
-from reidbridge.modeling import grouped_norm
-from reidbridge.modeling.norm_trial import trial_shape
+from reidbridge.modeling.layers import grouped_norm
+from reidbridge.modeling.layers.norm_trial import trial_shape
 
-fused_norm = pytest.importorskip("reidbridge.modeling.fused_norm", exc_type=ImportError)
+fused_norm = pytest.importorskip("reidbridge.modeling.layers.fused_norm", exc_type=ImportError)
 
 PLAIN = grouped_norm.normalise, grouped_norm.differentiate
 RESULTS = {  # the function that gives each, and its place among `out` and the two returned

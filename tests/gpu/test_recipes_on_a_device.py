@@ -16,8 +16,9 @@ from torch.utils._pytree import tree_leaves
 from reidbridge import Labelling, load_config
 from reidbridge.krc import ModelPair
 from reidbridge.krc.gate import MemoryGate
-from reidbridge.modeling import build_model, grouped_norm
-from reidbridge.modeling.losses import STATISTIC, TripletLoss
+from reidbridge.modeling import build_model
+from reidbridge.modeling.layers import grouped_norm
+from reidbridge.modeling.losses.base import STATISTIC, TripletLoss
 from support import IDM, ROOT, TINY
 
 PAIR_KEYS = ("DISTILLATION", "REFRESH", "FEATURE_CONSOLIDATION")

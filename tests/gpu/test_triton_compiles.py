@@ -21,7 +21,7 @@ class H100:
 
 @pytest.mark.parametrize(("dtype", "groups_each"), [(torch.bfloat16, 4), (torch.float32, 1)])
 def test_every_kernel_compiles_for_sm_90(dtype, groups_each, monkeypatch, tmp_path):
-    from reidbridge.modeling import fused_norm
+    from reidbridge.modeling.layers import fused_norm
 
     def compile_only(kernel, *args, grid, warmup):
         compiled.append(run(kernel, *args, grid=grid, warmup=True))

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch import nn
 
-from reidbridge.modeling.convolution import NarrowMapConv2d, speed_up_narrow_maps
+from reidbridge.modeling.layers.convolution import NarrowMapConv2d, speed_up_narrow_maps
 
 
 @given(

@@ -8,8 +8,8 @@ import torch
 import torch.nn.functional as F
 
 from references import assert_matches
-from reidbridge.modeling import grouped_norm
-from reidbridge.modeling.norm_trial import trial_shape
+from reidbridge.modeling.layers import grouped_norm
+from reidbridge.modeling.layers.norm_trial import trial_shape
 from support import ROOT, completes, start
 
 pytest.importorskip("triton")
@@ -56,7 +56,7 @@ def test_compiled(shape, dtype, tolerance):
 
 
 if __name__ == "__main__":
-    from reidbridge.modeling import fused_norm
+    from reidbridge.modeling.layers import fused_norm
 
     for shape in SHAPES:
         check(fused_norm.normalise, fused_norm.differentiate, shape, "cpu")

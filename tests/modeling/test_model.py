@@ -5,10 +5,10 @@ from fastreid.modeling import build_model as build_with_fast_reid
 
 from references import assert_matches
 from reidbridge import Labelling, LossHead, Outputs, UserError, load_config
-from reidbridge.modeling.losses import TripletLoss
-from reidbridge.modeling.norm import DomainNorm
-from reidbridge.modeling.proxies import CameraProxyLoss
-from reidbridge.modeling.xbm import XBMLoss
+from reidbridge.modeling.losses.base import TripletLoss
+from reidbridge.modeling.layers.norm import DomainNorm
+from reidbridge.modeling.losses.proxies import CameraProxyLoss
+from reidbridge.modeling.losses.xbm import XBMLoss
 from support import IDM, records, train
 
 

@@ -5,7 +5,7 @@ import torch
 from torch import nn
 
 from references import assert_matches
-from reidbridge.modeling.norm import DomainNorm
+from reidbridge.modeling.layers.norm import DomainNorm
 
 
 @pytest.mark.parametrize("shape", [(5,), (5, 3, 2)])

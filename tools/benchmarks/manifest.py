@@ -9,8 +9,8 @@ from pathlib import Path
 from common import hardware, measure
 from PIL import Image
 
-from reidbridge.data.catalog import Entry
-from reidbridge.data.survey import survey
+from reidbridge.data.readers.catalog import Entry
+from reidbridge.data.summary import survey
 
 _FILES_PER_FOLDER = 1000
 

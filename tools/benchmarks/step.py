@@ -12,7 +12,7 @@ from rounds import STEPS_PER_ROUND, WARM_UP, brief_trainer, for_each_config, rou
 
 from reidbridge.config import CfgNode
 from reidbridge.device import autocast, reduced_precision
-from reidbridge.modeling.backbone import build_backbone, chain, stages_of
+from reidbridge.modeling.backbones.build import build_backbone, chain, stages_of
 
 # isort: split
 from fastreid.engine import HookBase

@@ -8,7 +8,7 @@ import torch
 from common import clock, hardware
 
 from reidbridge import SiteTrainer, load_config
-from reidbridge.data.generated import SCENES, write_site
+from reidbridge.data.readers.generated import SCENES, write_site
 
 # isort: split
 from fastreid.engine import HookBase

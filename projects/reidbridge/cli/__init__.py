@@ -10,7 +10,7 @@ from termcolor import colored
 
 from reidbridge.cli import check, embed, export, report, search, train
 from reidbridge.engine.interrupts import Interrupted
-from reidbridge.engine.logs import log_to_terminal
+from reidbridge.logs import log_to_terminal
 from reidbridge.engine.main import import_modules
 from reidbridge.errors import UserError, printable
 

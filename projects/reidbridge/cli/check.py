@@ -5,8 +5,8 @@ import argparse
 from tabulate import tabulate
 
 from reidbridge.cli.arguments import add_import_argument
-from reidbridge.data.catalog import Entry
-from reidbridge.data.survey import survey
+from reidbridge.data.readers.catalog import Entry
+from reidbridge.data.summary import survey
 from reidbridge.errors import UserError, printable
 
 

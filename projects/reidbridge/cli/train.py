@@ -7,9 +7,9 @@ from pathlib import Path
 from reidbridge.cli.arguments import add_import_argument
 from reidbridge.config import CfgNode, load_config, with_choices
 from reidbridge.engine import main
-from reidbridge.engine.checkpoint import Checkpoint
+from reidbridge.checkpoint.format import Checkpoint
 from reidbridge.engine.launch import Cluster, launch
-from reidbridge.engine.sharing import with_its_run
+from reidbridge.checkpoint.sharing import with_its_run
 from reidbridge.errors import UserError
 
 

@@ -1,5 +1,1 @@
-"""Benchmarks, users' folders and manifests, and the way from files to batches."""
-
-from reidbridge.data import benchmarks, cuhk03, generated
-
-__all__ = ["benchmarks", "cuhk03", "generated"]
+"""From image files to checked pools of crops, and from those to batches."""

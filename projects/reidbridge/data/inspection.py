@@ -12,7 +12,7 @@ from pathlib import Path
 import torch
 from tqdm import tqdm
 
-from reidbridge.data.catalog import Entry
+from reidbridge.data.readers.catalog import Entry
 from reidbridge.data.crops import Crop, MissingSplit, NoIdentities, Split, digest_of
 from reidbridge.data.images import DamagedImage, decode, read_file
 from reidbridge.errors import UserError, some

@@ -1,5 +1,1 @@
 """From a checkpoint to embeddings, searches and other runtimes."""
-
-from reidbridge.deploy.embedder import Embedder
-
-__all__ = ["Embedder"]

@@ -16,7 +16,7 @@ from torch import Tensor
 
 from reidbridge.deploy.network import Network
 from reidbridge.errors import UserError
-from reidbridge.modeling.weight_files import read_weight_file
+from reidbridge.modeling.weights.files import read_weight_file
 from reidbridge.outputs import OutputKind
 
 TOLERANCE = 1e-4

@@ -11,15 +11,15 @@ from torch import Tensor, nn
 
 from reidbridge.config import with_overrides
 from reidbridge.data.transforms import Resize
-from reidbridge.engine.checkpoint import Checkpoint
-from reidbridge.engine.extraction import flip_averaged
-from reidbridge.engine.run_folder import RunFolder
-from reidbridge.engine.weights import without_pretraining
+from reidbridge.checkpoint.format import Checkpoint
+from reidbridge.evaluation.extraction import flip_averaged
+from reidbridge.checkpoint.run_folder import RunFolder
+from reidbridge.checkpoint.weights import without_pretraining
 from reidbridge.krc import ModelPair
 from reidbridge.modeling import build_model
-from reidbridge.modeling.norm import fold_norms
-from reidbridge.modeling.paired import member_state
-from reidbridge.modeling.weight_files import tensors_in
+from reidbridge.modeling.layers.norm import fold_norms
+from reidbridge.modeling.baseline import member_state
+from reidbridge.modeling.weights.files import tensors_in
 
 
 class Network(nn.Module):

@@ -1,5 +1,1 @@
-"""Launching, the training loop, checkpoints and the run folder."""
-
-from reidbridge.engine.trainer import SiteTrainer
-
-__all__ = ["SiteTrainer"]
+"""Launching, the plan of sites, and the training loop."""

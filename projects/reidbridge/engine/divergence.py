@@ -5,7 +5,7 @@ import torch.nn.functional as F
 from torch import nn
 
 from reidbridge.data.pool import Pool
-from reidbridge.engine.extraction import Extractor
+from reidbridge.evaluation.extraction import Extractor
 from reidbridge.errors import UserError
 
 _PROBES = 16

@@ -10,7 +10,7 @@ from fastreid.utils import comm
 from sklearn.metrics import adjusted_rand_score
 from torch import Tensor
 
-from reidbridge.engine.batches import Purpose, generator
+from reidbridge.data.batches import Purpose, generator
 from reidbridge.engine.sites import Site
 from reidbridge.errors import UserError
 from reidbridge.registry import CLUSTERER_REGISTRY, lookup

@@ -12,13 +12,13 @@ from fastreid.utils import comm
 from reidbridge.config import CfgNode
 from reidbridge.device import reduced_precision
 from reidbridge.distributed import on_main
-from reidbridge.engine.checkpoint import Progress
-from reidbridge.engine.evaluator import Evaluator
-from reidbridge.engine.logs import log_to_file, log_to_terminal
-from reidbridge.engine.run_folder import write_record
-from reidbridge.engine.sharing import with_its_run
+from reidbridge.checkpoint.format import Progress
+from reidbridge.evaluation.evaluator import Evaluator
+from reidbridge.logs import log_to_file, log_to_terminal
+from reidbridge.checkpoint.run_folder import write_record
+from reidbridge.checkpoint.sharing import with_its_run
 from reidbridge.engine.trainer import SiteTrainer
-from reidbridge.engine.weights import Weights, with_stem_pool, without_pretraining
+from reidbridge.checkpoint.weights import Weights, with_stem_pool, without_pretraining
 from reidbridge.errors import UserError
 from reidbridge.registry import TRAINER_REGISTRY, lookup
 

@@ -11,11 +11,11 @@ from fastreid.utils import comm
 from torch import Tensor
 from torch.utils.tensorboard import SummaryWriter
 
-from reidbridge.engine.checkpoint import Progress
+from reidbridge.checkpoint.format import Progress
 from reidbridge.engine.divergence import diverged
-from reidbridge.engine.run_folder import RUN_FOLDER_VERSION, RunFolder
+from reidbridge.checkpoint.run_folder import RUN_FOLDER_VERSION, RunFolder
 from reidbridge.files import write_bytes
-from reidbridge.modeling.losses import STATISTIC
+from reidbridge.modeling.losses.base import STATISTIC
 
 _STEPS_PER_RECORD = 20
 

@@ -4,12 +4,12 @@ from functools import cached_property
 from typing import Any
 
 from reidbridge.config import CfgNode
-from reidbridge.data.catalog import Entry
+from reidbridge.data.readers.catalog import Entry
 from reidbridge.data.inspection import ScoringSet, read_scoring_set
 from reidbridge.distributed import on_main
-from reidbridge.engine.batch_sizes import check_batch_size
-from reidbridge.engine.checkpoint import Checkpoint, Progress, SiteRecord
-from reidbridge.engine.resuming import check_changes_apply, check_same_run
+from reidbridge.data.batch_sizes import check_batch_size
+from reidbridge.checkpoint.format import Checkpoint, Progress, SiteRecord
+from reidbridge.checkpoint.resuming import check_changes_apply, check_same_run
 from reidbridge.engine.sites import PlannedSite, Site, SiteReader
 from reidbridge.errors import UserError
 

@@ -9,7 +9,7 @@ from reidbridge.data.crops import Crop
 from reidbridge.data.inspection import ScoringSet, check_training, read_training_entries
 from reidbridge.data.pool import Pool, limit_identities
 from reidbridge.distributed import on_main
-from reidbridge.engine.checkpoint import Progress
+from reidbridge.checkpoint.format import Progress
 from reidbridge.errors import UserError
 
 logger = logging.getLogger(__name__)

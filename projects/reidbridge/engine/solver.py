@@ -11,8 +11,8 @@ import torch
 from torch import nn
 
 from reidbridge.config import CfgNode
-from reidbridge.modeling.norm import DomainNorm
-from reidbridge.modeling.paired import PairedBaseline
+from reidbridge.modeling.layers.norm import DomainNorm
+from reidbridge.modeling.baseline import PairedBaseline
 
 _NORMS = (DomainNorm, nn.GroupNorm, nn.InstanceNorm2d, nn.LayerNorm)
 

@@ -13,9 +13,9 @@ from reidbridge.config import CfgNode
 from reidbridge.device import autocast, memory_advice, reduced_precision
 from reidbridge.distributed import average_over_ranks
 from reidbridge.engine.solver import build_optimizer
-from reidbridge.modeling.losses import STATISTIC
-from reidbridge.modeling.norm import running_statistics
-from reidbridge.modeling.paired import Batch, PairedBaseline
+from reidbridge.modeling.losses.base import STATISTIC
+from reidbridge.modeling.layers.norm import running_statistics
+from reidbridge.modeling.baseline import Batch, PairedBaseline
 
 MEMORY_REMEDY = (
     "Share each batch among more GPUs with --num-gpus, which gives the same result, or set "

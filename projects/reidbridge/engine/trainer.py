@@ -18,26 +18,29 @@ from reidbridge.data.loader import ImageLoader
 from reidbridge.data.pool import Pool
 from reidbridge.device import choose_device, reduced_precision
 from reidbridge.distributed import on_main
-from reidbridge.engine import labelling, samples
-from reidbridge.engine.batch_sizes import group_size
-from reidbridge.engine.batches import Half, Purpose, epoch_batches, generator, sampled_half
-from reidbridge.engine.checkpoint import Checkpoint, Progress, SiteRecord, without_loss_memories
+from reidbridge.engine import labelling
+from reidbridge.evaluation import thumbnails
+from reidbridge.data.batch_sizes import group_size
+from reidbridge.data.batches import Half, Purpose, epoch_batches, generator, sampled_half
+from reidbridge.checkpoint.format import Checkpoint, Progress, SiteRecord, without_loss_memories
 from reidbridge.engine.divergence import check_sound
-from reidbridge.engine.evaluator import Evaluator, protocol
-from reidbridge.engine.extraction import Extractor
+from reidbridge.evaluation.evaluator import Evaluator, protocol
+from reidbridge.evaluation.extraction import Extractor
 from reidbridge.engine.interrupts import Interrupted, StopRequests, handling_stop_signals
-from reidbridge.engine.logs import log_to_file
+from reidbridge.logs import log_to_file
 from reidbridge.engine.monitor import Monitor, describe
 from reidbridge.engine.plan import Plan
-from reidbridge.engine.resuming import checkpoint_to_resume
-from reidbridge.engine.run_folder import RunFolder, write_record
-from reidbridge.engine.sharing import shareable
+from reidbridge.checkpoint.resuming import checkpoint_to_resume
+from reidbridge.checkpoint.run_folder import RunFolder, write_record
+from reidbridge.checkpoint.sharing import shareable
 from reidbridge.engine.sites import Site, SiteReader
 from reidbridge.engine.solver import learning_rate
 from reidbridge.engine.step import TrainingStep
-from reidbridge.engine.weights import Weights, with_stem_pool, without_pretraining
+from reidbridge.checkpoint.weights import Weights, with_stem_pool, without_pretraining
 from reidbridge.evaluation import Scores
-from reidbridge.modeling import Labelling, PairedBaseline, build_model
+from reidbridge.modeling import Labelling
+from reidbridge.modeling import PairedBaseline
+from reidbridge.modeling import build_model
 from reidbridge.registry import TRAINER_REGISTRY
 
 logger = logging.getLogger(__name__)

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from reidbridge.errors import UserError
 from reidbridge.idm.meta_arch import IDM
-from reidbridge.modeling.losses import LossHead, Outputs, row_distances
+from reidbridge.modeling.losses.base import LossHead, Outputs, row_distances
 from reidbridge.registry import META_ARCH_REGISTRY, REID_HEADS_REGISTRY
 
 

@@ -9,9 +9,9 @@ from torch import Tensor, nn
 
 from reidbridge.distributed import own_rows
 from reidbridge.idm.mixer import BalancedMixer, BetaMixer, LearnedMixer, mix
-from reidbridge.modeling.backbone import probe, stages_of
-from reidbridge.modeling.losses import STATISTIC, Outputs, add_terms
-from reidbridge.modeling.paired import PairedBaseline, full_precision
+from reidbridge.modeling.backbones.build import probe, stages_of
+from reidbridge.modeling.losses.base import STATISTIC, Outputs, add_terms
+from reidbridge.modeling.baseline import PairedBaseline, full_precision
 from reidbridge.registry import META_ARCH_REGISTRY
 
 

@@ -13,7 +13,7 @@ from fastreid.modeling.losses.triplet_loss import (
 from fastreid.modeling.losses.utils import cosine_dist, euclidean_dist
 from torch import Tensor
 
-from reidbridge.modeling.losses import LossHead, Outputs
+from reidbridge.modeling.losses.base import LossHead, Outputs
 from reidbridge.registry import REID_HEADS_REGISTRY
 
 ONE_SIDED = ("lwf", "replay")  # these guard the earlier sites' logits only

@@ -9,15 +9,15 @@ from torch import Tensor, nn
 
 from reidbridge.krc.gate import MemoryGate
 from reidbridge.krc.losses import ONE_SIDED, distillation
-from reidbridge.modeling.losses import STATISTIC, add_terms
-from reidbridge.modeling.paired import (
+from reidbridge.modeling.losses.base import STATISTIC, add_terms
+from reidbridge.modeling.baseline import (
     Batch,
     PairedBaseline,
     build_model,
     full_precision,
     member_state,
 )
-from reidbridge.modeling.weight_files import State, load_strictly
+from reidbridge.modeling.weights.files import State, load_strictly
 
 _REFERENCE_HALF, _CURRENT_HALF = 0, -1  # places in what `_halves` returns
 

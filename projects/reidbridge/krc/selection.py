@@ -8,7 +8,7 @@ import torch
 from fastreid.config import CfgNode, configurable
 from torch import Tensor
 
-from reidbridge.modeling.head import centroids
+from reidbridge.modeling.layers.head import centroids
 from reidbridge.registry import EXEMPLAR_SELECTOR_REGISTRY, lookup
 
 

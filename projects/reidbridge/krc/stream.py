@@ -6,16 +6,16 @@ from pathlib import Path
 from typing import Any
 
 from reidbridge.config import CfgNode, differences
-from reidbridge.data.catalog import Entry
+from reidbridge.data.readers.catalog import Entry
 from reidbridge.data.crops import MissingSplit
 from reidbridge.data.inspection import ScoringSet, read_scoring_set
 from reidbridge.distributed import on_main
-from reidbridge.engine.batch_sizes import check_batch_size
-from reidbridge.engine.checkpoint import Checkpoint, Progress, SiteRecord
-from reidbridge.engine.evaluator import protocol
+from reidbridge.data.batch_sizes import check_batch_size
+from reidbridge.checkpoint.format import Checkpoint, Progress, SiteRecord
+from reidbridge.evaluation.evaluator import protocol
 from reidbridge.engine.plan import Plan, read_test
-from reidbridge.engine.resuming import INCIDENTAL_KEYS, first_intact
-from reidbridge.engine.run_folder import RunFolder
+from reidbridge.checkpoint.resuming import INCIDENTAL_KEYS, first_intact
+from reidbridge.checkpoint.run_folder import RunFolder
 from reidbridge.engine.sites import PlannedSite, Site, SiteReader
 from reidbridge.errors import UserError, some
 from reidbridge.krc import transfer

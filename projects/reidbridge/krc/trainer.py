@@ -11,8 +11,8 @@ from reidbridge.config import CfgNode, with_overrides
 from reidbridge.data.pool import Pool
 from reidbridge.data.sampler import batches_by_site
 from reidbridge.distributed import on_main
-from reidbridge.engine.batches import Half, Purpose, generator
-from reidbridge.engine.checkpoint import SiteRecord
+from reidbridge.data.batches import Half, Purpose, generator
+from reidbridge.checkpoint.format import SiteRecord
 from reidbridge.engine.sites import Site
 from reidbridge.engine.trainer import SiteTrainer
 from reidbridge.evaluation import Scores

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from statistics import fmean
 from typing import Any
 
-from reidbridge.engine.checkpoint import SiteRecord
+from reidbridge.checkpoint.format import SiteRecord
 
 Row = Sequence[float | None]
 

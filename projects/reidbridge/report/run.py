@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from reidbridge.config import parse_config
-from reidbridge.engine.run_folder import RunFolder, parse_record, read_record
+from reidbridge.checkpoint.run_folder import RunFolder, parse_record, read_record
 from reidbridge.errors import UserError
 
 Record = dict[str, Any]

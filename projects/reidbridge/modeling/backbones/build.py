@@ -8,8 +8,8 @@ from torch import Tensor, nn
 
 from reidbridge.config import with_overrides
 from reidbridge.errors import UserError
-from reidbridge.modeling.convolution import speed_up_narrow_maps
-from reidbridge.modeling.pretrained import load_pretrained
+from reidbridge.modeling.layers.convolution import speed_up_narrow_maps
+from reidbridge.modeling.weights.pretrained import load_pretrained
 from reidbridge.registry import BACKBONE_REGISTRY, lookup
 
 

@@ -5,8 +5,8 @@ import re
 import torch
 from torch import nn
 
-from reidbridge.modeling.norm import CURRENT, MIXED, REFERENCE, DomainNorm
-from reidbridge.modeling.weight_files import State, load_strictly
+from reidbridge.modeling.layers.norm import CURRENT, MIXED, REFERENCE, DomainNorm
+from reidbridge.modeling.weights.files import State, load_strictly
 
 _AUTHORS_BRANCH = re.compile(r"(.*)\.BN_(S|T|mix)(\.\w+)")
 _BRANCHES = {"S": REFERENCE, "T": CURRENT, "mix": MIXED}

@@ -6,11 +6,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from reidbridge.data.benchmarks import Benchmark
+from reidbridge.data.readers.benchmarks import Benchmark
 from reidbridge.data.crops import Crop, MissingSplit, Split
-from reidbridge.data.folders import Folder, is_named_zero, wrappers
-from reidbridge.data.identities import is_junk, is_zero, without_junk
-from reidbridge.data.manifest import Manifest
+from reidbridge.data.readers.folders import Folder, is_named_zero, wrappers
+from reidbridge.data.readers.identities import is_junk, is_zero, without_junk
+from reidbridge.data.readers.manifest import Manifest
 from reidbridge.errors import UserError, suggest
 from reidbridge.registry import DATASET_REGISTRY, entries
 

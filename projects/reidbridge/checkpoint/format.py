@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from reidbridge.config import CfgNode, parse_config
 from reidbridge.errors import UserError, some
 from reidbridge.files import check_version, write_bytes
-from reidbridge.modeling.weight_files import State, read_weight_file
+from reidbridge.modeling.weights.files import State, read_weight_file
 
 CHECKPOINT_VERSION = 2
 

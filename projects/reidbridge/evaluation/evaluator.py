@@ -12,9 +12,9 @@ from reidbridge.config import CfgNode
 from reidbridge.data.crops import digest_of, numbered
 from reidbridge.data.inspection import ScoringSet
 from reidbridge.distributed import on_main
-from reidbridge.engine.extraction import Extractor
-from reidbridge.engine.run_folder import RunFolder
-from reidbridge.engine.samples import sample_retrievals, write_samples
+from reidbridge.evaluation.extraction import Extractor
+from reidbridge.checkpoint.run_folder import RunFolder
+from reidbridge.evaluation.thumbnails import sample_retrievals, write_samples
 from reidbridge.evaluation import Labels, Scores, score
 
 logger = logging.getLogger(__name__)

@@ -9,7 +9,7 @@ from fastreid.modeling.losses.triplet_loss import weighted_example_mining
 from fastreid.modeling.losses.utils import cosine_dist, euclidean_dist
 from torch import Tensor
 
-from reidbridge.modeling.losses import Labelling, LossHead, Outputs, row_distances
+from reidbridge.modeling.losses.base import Labelling, LossHead, Outputs, row_distances
 from reidbridge.registry import REID_HEADS_REGISTRY
 
 _EMPTY = -1

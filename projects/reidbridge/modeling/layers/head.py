@@ -8,7 +8,7 @@ from fastreid.config import configurable
 from fastreid.modeling.heads import EmbeddingHead
 from torch import Tensor, nn
 
-from reidbridge.modeling.resizing import adopt_saved_shapes
+from reidbridge.modeling.layers.resizing import adopt_saved_shapes
 from reidbridge.registry import REID_HEADS_REGISTRY
 
 

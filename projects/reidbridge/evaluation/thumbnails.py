@@ -13,7 +13,7 @@ from torch import Tensor
 from reidbridge.data.images import load_image
 from reidbridge.data.inspection import ScoringSet
 from reidbridge.data.pool import Pool
-from reidbridge.engine.run_folder import write_record
+from reidbridge.checkpoint.run_folder import write_record
 
 _PICTURES_PER_ROW = 10
 _THUMBNAIL = (48, 96)

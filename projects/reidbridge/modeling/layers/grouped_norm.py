@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from reidbridge.modeling.norm_trial import Kernels, disagreements, trial_shape
+from reidbridge.modeling.layers.norm_trial import Kernels, disagreements, trial_shape
 
 logger = logging.getLogger(__name__)
 
@@ -49,7 +49,7 @@ def differentiate(
 def _gpu_kernels(device: torch.device, dtype: torch.dtype, shape: tuple[int, ...]) -> Kernels:
     """Triton's, if they pass a trial. It waits for the device, in a site's first step only."""
     try:
-        from reidbridge.modeling import fused_norm
+        from reidbridge.modeling.layers import fused_norm
 
         fused = fused_norm.normalise, fused_norm.differentiate
         if not (wrong := disagreements(fused, shape, device, dtype)):

@@ -7,8 +7,8 @@ from typing import Any
 import torch
 
 from reidbridge.config import CfgNode
-from reidbridge.engine.checkpoint import Checkpoint, Progress, of_loss_head
-from reidbridge.engine.run_folder import RunFolder
+from reidbridge.checkpoint.format import Checkpoint, Progress, of_loss_head
+from reidbridge.checkpoint.run_folder import RunFolder
 
 # The keys that name data, sites or other files. Each is emptied.
 _PRIVATE_KEYS = {

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from reidbridge.data.catalog import Entry
+from reidbridge.data.readers.catalog import Entry
 from reidbridge.data.crops import SPLITS, Crop, MissingSplit, NoIdentities, Split
 from reidbridge.data.inspection import ScoringSet, check_training, inspect, refuse_damaged_tests
 from reidbridge.errors import UserError, some

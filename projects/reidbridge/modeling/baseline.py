@@ -13,12 +13,12 @@ from torch import Tensor, nn
 from reidbridge.config import chosen, get_cfg, with_overrides
 from reidbridge.distributed import gather_rows
 from reidbridge.errors import UserError, suggest
-from reidbridge.modeling.backbone import build_backbone, chain, probe
-from reidbridge.modeling.foreign import load_weights
-from reidbridge.modeling.head import HybridHead
-from reidbridge.modeling.losses import Labelling, LossHead, Outputs, add_terms
-from reidbridge.modeling.norm import split_norms
-from reidbridge.modeling.weight_files import State
+from reidbridge.modeling.backbones.build import build_backbone, chain, probe
+from reidbridge.modeling.weights.foreign import load_weights
+from reidbridge.modeling.layers.head import HybridHead
+from reidbridge.modeling.losses.base import Labelling, LossHead, Outputs, add_terms
+from reidbridge.modeling.layers.norm import split_norms
+from reidbridge.modeling.weights.files import State
 from reidbridge.registry import META_ARCH_REGISTRY, REID_HEADS_REGISTRY, entries, lookup
 
 Batch = Mapping[str, Any]

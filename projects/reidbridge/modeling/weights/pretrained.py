@@ -14,7 +14,7 @@ from fastreid.modeling.backbones.vision_transformer import VisionTransformer, re
 from torch import nn
 
 from reidbridge.errors import UserError
-from reidbridge.modeling.weight_files import State, load_strictly, read_weight_file, tensors_in
+from reidbridge.modeling.weights.files import State, load_strictly, read_weight_file, tensors_in
 
 logger = logging.getLogger(__name__)
 

@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from reidbridge.modeling.grouped_norm import GroupedBatchNorm
+from reidbridge.modeling.layers.grouped_norm import GroupedBatchNorm
 
 REFERENCE, CURRENT, MIXED = range(3)
 

@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from reidbridge.config import CfgNode, chosen, differences, with_overrides
-from reidbridge.engine.checkpoint import Checkpoint
+from reidbridge.checkpoint.format import Checkpoint
 from reidbridge.errors import UserError, some
-from reidbridge.modeling.foreign import stem_pool_of
-from reidbridge.modeling.paired import member_state
-from reidbridge.modeling.weight_files import read_weight_file, tensors_in
+from reidbridge.modeling.weights.foreign import stem_pool_of
+from reidbridge.modeling.baseline import member_state
+from reidbridge.modeling.weights.files import read_weight_file, tensors_in
 
 logger = logging.getLogger(__name__)
 

@@ -7,8 +7,8 @@ import torch.nn.functional as F
 from fastreid.config import CfgNode, configurable
 from torch import Tensor
 
-from reidbridge.modeling.head import centroids
-from reidbridge.modeling.losses import Labelling, LossHead, Outputs
+from reidbridge.modeling.layers.head import centroids
+from reidbridge.modeling.losses.base import Labelling, LossHead, Outputs
 from reidbridge.registry import REID_HEADS_REGISTRY
 
 

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from reidbridge.config import CfgNode, differences
-from reidbridge.engine.checkpoint import Checkpoint
-from reidbridge.engine.run_folder import RunFolder
+from reidbridge.checkpoint.format import Checkpoint
+from reidbridge.checkpoint.run_folder import RunFolder
 from reidbridge.errors import UserError, some
-from reidbridge.modeling.weight_files import read_weight_file
+from reidbridge.modeling.weights.files import read_weight_file
 
 logger = logging.getLogger(__name__)
 

@@ -10,7 +10,7 @@ from fastreid.config import CfgNode, configurable
 from fastreid.modeling.losses import pairwise_circleloss, pairwise_cosface, triplet_loss
 from torch import Tensor, nn
 
-from reidbridge.modeling.resizing import adopt_saved_shapes
+from reidbridge.modeling.layers.resizing import adopt_saved_shapes
 from reidbridge.registry import REID_HEADS_REGISTRY
 
 STATISTIC = "stats/"  # the prefix of entries that are logged but not added to the loss

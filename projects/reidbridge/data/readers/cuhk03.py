@@ -6,7 +6,7 @@ import h5py
 import scipy.io
 from PIL import Image
 
-from reidbridge.data.benchmarks import MarketLayout, register
+from reidbridge.data.readers.benchmarks import MarketLayout, register
 from reidbridge.data.crops import Crop, Split
 from reidbridge.files import cache_folder, filled_once
 

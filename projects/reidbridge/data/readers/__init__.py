@@ -1,0 +1,1 @@
+"""From a name or a path to crops: benchmarks, drawn sites, users' folders and manifests."""

@@ -1,0 +1,1 @@
+"""fast-reid's backbones, and the stages that each consists of."""

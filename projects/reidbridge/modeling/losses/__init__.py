@@ -1,0 +1,1 @@
+"""Loss heads: what they are given, and a file for each."""

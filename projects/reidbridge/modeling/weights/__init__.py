@@ -1,0 +1,1 @@
+"""Reading weight files of any origin, and loading them strictly."""

@@ -9,8 +9,8 @@ import shutil
 from pathlib import Path
 
 from reidbridge import UserError
-from reidbridge.data.readers.catalog import Entry
 from reidbridge.data.crops import Crop, Split
+from reidbridge.data.readers.catalog import Entry
 from reidbridge.data.readers.folders import SPLIT_FOLDERS, parse_market_name
 
 

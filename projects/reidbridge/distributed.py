@@ -3,7 +3,8 @@
 import functools
 import io
 import pickle
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from datetime import timedelta
 from typing import Any, TypeVar
 
@@ -90,6 +91,14 @@ def on_main(work: Callable[[], Result]) -> Result:
     if isinstance(outcome, UserError | OSError):
         raise outcome
     return outcome
+
+
+@contextmanager
+def held_on_main(context: Callable[[], AbstractContextManager[None]]) -> Iterator[None]:
+    """Be in a context on the main rank. Every rank gets its refusal to be entered."""
+    with ExitStack() as held:
+        on_main(lambda: held.enter_context(context()))
+        yield
 
 
 @functools.cache

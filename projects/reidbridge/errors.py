@@ -1,4 +1,4 @@
-"""Faults that the user can mend, and the wording they share."""
+"""How a command ends without a traceback, and the wording that refusals share."""
 
 import difflib
 import re
@@ -7,6 +7,17 @@ from collections.abc import Iterable, Sequence
 
 class UserError(ValueError):
     """A fault in the data, config or environment. The message names the cause and the remedy."""
+
+
+class Interrupted(Exception):
+    """The run stopped on request, with everything saved."""
+
+    def __init__(self, number: int) -> None:
+        super().__init__(number)
+        self.exit_code = 128 + number
+
+    def __str__(self) -> str:
+        return "Stopped and saved. Run the same command with --resume to go on."
 
 
 def suggest(name: str, valid: Iterable[str]) -> str:

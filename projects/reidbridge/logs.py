@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from fastreid.utils import comm
 from termcolor import colored
 from tqdm import tqdm
 
@@ -32,16 +31,15 @@ class _Terminal(logging.Handler):
         sys.stdout.flush()
 
 
-def log_to_terminal() -> None:
-    """Only the main rank speaks."""
+def log_to_terminal(errors_only: bool = False) -> None:
     _LOGGER.handlers = [_Terminal()]
-    _LOGGER.setLevel(logging.INFO if comm.is_main_process() else logging.ERROR)
+    _LOGGER.setLevel(logging.ERROR if errors_only else logging.INFO)
 
 
 @contextmanager
-def log_to_file(path: Path) -> Iterator[None]:
+def log_to_file(path: Path | None) -> Iterator[None]:
     """Also append to `path`, starting with what the checks before the run have said."""
-    if not comm.is_main_process():
+    if path is None:
         yield
         return
     file = logging.FileHandler(path, encoding="utf-8", errors="backslashreplace")

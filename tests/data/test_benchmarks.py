@@ -5,9 +5,9 @@ import pytest
 
 import stand_ins
 from reidbridge import DATASET_REGISTRY, UserError
-from reidbridge.data.readers.catalog import Entry
 from reidbridge.data.crops import SPLITS
 from reidbridge.data.images import load_image
+from reidbridge.data.readers.catalog import Entry
 from support import IDM, ROOT, completes, refusal, snapshot, start, succeeds
 
 

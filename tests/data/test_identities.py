@@ -3,8 +3,8 @@ from types import SimpleNamespace
 import pytest
 
 from reidbridge import DATASET_REGISTRY, UserError
-from reidbridge.data.catalog import Entry
-from reidbridge.data.identities import plain
+from reidbridge.data.readers.catalog import Entry
+from reidbridge.data.readers.identities import plain
 from reidbridge.registry import entries
 
 FORMS = ["names", "person folders", "manifest"]

@@ -5,9 +5,9 @@ import shutil
 import pytest
 
 from reidbridge import UserError
-from reidbridge.data.catalog import Entry
 from reidbridge.data.images import find_images
-from reidbridge.data.inspection import read_training, read_training_entries
+from reidbridge.data.readers.catalog import Entry
+from reidbridge.data.training_set import read_training, read_training_entries
 from support import succeeds
 
 

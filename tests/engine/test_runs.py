@@ -10,8 +10,8 @@ from fastreid.engine import HookBase
 
 import reidbridge
 from references import assert_matches
-from reidbridge.cli import main
 from reidbridge.checkpoint import run_folder
+from reidbridge.cli import main
 from reidbridge.engine import step
 from reidbridge.engine.solver import learning_rate
 from support import (

@@ -13,8 +13,9 @@ from sklearn.metrics import roc_curve
 
 from references import assert_matches
 from reidbridge import UserError, load_config
-from reidbridge.evaluation import Labels, ranking, score
-from reidbridge.evaluation.scoring import build_distances
+from reidbridge.evaluation import ranking
+from reidbridge.evaluation.ranking import Labels
+from reidbridge.evaluation.scoring import build_distances, score
 from support import IDM, results, train
 
 

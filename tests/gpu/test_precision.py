@@ -10,7 +10,7 @@ from reidbridge import Embedder
 from reidbridge.device import exact_float32
 from reidbridge.engine import step
 from reidbridge.evaluation import scoring
-from reidbridge.modeling import PairedBaseline
+from reidbridge.modeling.baseline import PairedBaseline
 from support import IDM, KRC, assert_same_weights, last_periodic, train
 
 CONVOLUTIONS, PRODUCTS = torch.backends.cudnn.conv, torch.backends.cuda.matmul

@@ -14,11 +14,12 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from reidbridge import Labelling, load_config
-from reidbridge.krc import ModelPair
 from reidbridge.krc.gate import MemoryGate
-from reidbridge.modeling import build_model
+from reidbridge.krc.pair import ModelPair
 from reidbridge.modeling.layers import grouped_norm
-from reidbridge.modeling.losses.base import STATISTIC, TripletLoss
+from reidbridge.modeling.losses.base import STATISTIC
+from reidbridge.modeling.losses.triplet import TripletLoss
+from reidbridge.modeling.teacher import build_model
 from support import IDM, ROOT, TINY
 
 PAIR_KEYS = ("DISTILLATION", "REFRESH", "FEATURE_CONSOLIDATION")

@@ -12,7 +12,7 @@ from reidbridge.deploy import search as searching
 from reidbridge.deploy.embeddings import Embeddings
 from reidbridge.device import choose_device, memory_advice
 from reidbridge.evaluation import scoring
-from reidbridge.modeling import PairedBaseline
+from reidbridge.modeling.baseline import PairedBaseline
 from support import IDM, arguments, invoke, refusal, refuses
 
 TOO_OLD = (

@@ -1,10 +1,11 @@
 import pytest
 import torch
 import torch.nn.functional as F
+from reidbridge.krc.losses import distillation
 
 from references import assert_matches, authors
 from reidbridge import Outputs, load_config
-from reidbridge.krc.losses import RehearsalLoss, distillation
+from reidbridge.krc.rehearsal import RehearsalLoss
 from support import KRC
 
 

@@ -8,10 +8,15 @@ import torch.nn.functional as F
 from references import assert_matches
 from reidbridge import LossHead, load_config
 from reidbridge.engine.step import TrainingStep
-from reidbridge.krc import ModelPair, transfer
-from reidbridge.krc.losses import distillation
+from reidbridge.krc import transfer
+from reidbridge.krc.distillation import MeanLogitsLoss
+from reidbridge.krc.pair import ModelPair
 from reidbridge.krc.selection import FarthestFromCentroid
 from support import KRC, TINY
+
+
+def members(pair):
+    return [pair.working, pair.memory]
 
 
 def pair_and_batch(**keys):
@@ -19,8 +24,9 @@ def pair_and_batch(**keys):
     cfg = load_config(KRC, [part for pair in (TINY | keys).items() for part in pair])
     pair = ModelPair(cfg)
     pair.working.start_site(first_class=0, capacity=6, images=16, batch_size=16)
+    pair.enter_site(cfg)
     pair.remember()
-    for member in pair.members:
+    for member in members(pair):
         torch.nn.init.normal_(member.heads.weight)
     labels = torch.tensor([0, 0, 1, 1, 2, 2, 3, 3] + [4] * 4 + [5] * 4)
     batch = dict.fromkeys(["targets", "camids", "indices"], labels)
@@ -35,8 +41,8 @@ def pair_and_batch(**keys):
 
 def test_one_backward_pass_equals_the_papers_two_updates():
     cfg, pair, batch = pair_and_batch(**{"SOLVER.OPT": "SGD"})
-    models = copy.deepcopy(pair.members)
-    TrainingStep(cfg, pair, {pair.working: 1, pair.memory: 0.1})(batch, rate=0.5, steps_done=0)
+    models = copy.deepcopy(members(pair))
+    TrainingStep(cfg, pair)(batch, rate=0.5, steps_done=0)
 
     outputs = [model.outputs(batch) for model in models]
     logits = [output.logits[8:] for output in outputs]
@@ -44,9 +50,9 @@ def test_one_backward_pass_equals_the_papers_two_updates():
         model, other = models[own], logits[1 - own].detach().clone()
         optimizer = torch.optim.SGD(model.parameters(), rate, weight_decay=5e-4)
         rehearsal = sum(model.losses_of(outputs[own]).values())
-        (rehearsal + distillation(logits[own], other, 2, "mean_logits")).backward()
+        (rehearsal + MeanLogitsLoss().loss(logits[own] / 2, other / 2)).backward()
         optimizer.step()
-        torch.testing.assert_close(pair.members[own].state_dict(), model.state_dict())
+        torch.testing.assert_close(members(pair)[own].state_dict(), model.state_dict())
 
 
 class Namesake(LossHead):
@@ -66,7 +72,7 @@ def test_lwf_leaves_the_memory_alone_and_guards_the_old_logits_only():
     before, anti = copy.deepcopy(pair.memory.state_dict()), pair(batch)["loss_anti"]
     (gradient,) = torch.autograd.grad(anti, pair.working.heads.weight)
     assert gradient.abs().sum(1).gt(0).tolist() == [True] * 4 + [False] * 2
-    TrainingStep(cfg, pair, {pair.working: 1})(batch, rate=0.5, steps_done=0)
+    TrainingStep(cfg, pair)(batch, rate=0.5, steps_done=0)
     torch.testing.assert_close(pair.memory.state_dict(), before, rtol=0, atol=0)
 
 
@@ -80,7 +86,7 @@ def test_replay_holds_the_exemplars_to_the_frozen_models_old_logits():
 
 def test_consolidation_blends_weights_and_statistics():
     _, pair, _ = pair_and_batch()
-    for member, value in zip(pair.members, (3.0, 6.0), strict=True):
+    for member, value in zip(members(pair), (3.0, 6.0), strict=True):
         for tensor in member.state_dict().values():
             tensor.fill_(value)
     pair.consolidate(working_share=1 / 3)
@@ -92,7 +98,7 @@ def test_consolidation_blends_weights_and_statistics():
 def test_features_are_concatenated(fuse):
     _, pair, batch = pair_and_batch(**{"KRC.FEATURE_CONSOLIDATION": fuse})
     torch.nn.init.normal_(pair.memory.backbone.conv1.weight)
-    parts = [member(batch) for member in pair.eval().members]
+    parts = [member(batch) for member in members(pair.eval())]
     assert_matches(pair(batch), torch.cat(parts if fuse else parts[:1], 1))
 
 

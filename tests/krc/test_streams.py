@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from reidbridge.krc import ModelPair
+from reidbridge.krc.pair import ModelPair
 from support import (
     KRC,
     STREAM,

@@ -5,9 +5,9 @@ from fastreid.modeling import build_model as build_with_fast_reid
 
 from references import assert_matches
 from reidbridge import Labelling, LossHead, Outputs, UserError, load_config
-from reidbridge.modeling.losses.base import TripletLoss
 from reidbridge.modeling.layers.norm import DomainNorm
 from reidbridge.modeling.losses.proxies import CameraProxyLoss
+from reidbridge.modeling.losses.triplet import TripletLoss
 from reidbridge.modeling.losses.xbm import XBMLoss
 from support import IDM, records, train
 

@@ -14,11 +14,11 @@ from fastreid.modeling.backbones.vision_transformer import VisionTransformer
 
 from references import assert_matches
 from reidbridge import UserError, load_config
-from reidbridge.modeling import build_model
 from reidbridge.modeling.backbones.build import build_backbone
+from reidbridge.modeling.teacher import build_model
+from reidbridge.modeling.weights.files import read_weight_file, tensors_in
 from reidbridge.modeling.weights.foreign import stem_pool_of
 from reidbridge.modeling.weights.pretrained import load_pretrained
-from reidbridge.modeling.weights.files import read_weight_file, tensors_in
 from support import IDM, KRC, refusal, results, saved, train
 
 IMAGES = 255 * torch.rand(2, 3, 32, 16, generator=torch.Generator().manual_seed(0))

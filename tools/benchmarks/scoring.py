@@ -14,7 +14,8 @@ import numpy as np
 from common import DEVICE, embeddings, hardware, measure
 
 from reidbridge.config import get_cfg
-from reidbridge.evaluation import Labels, score
+from reidbridge.evaluation.ranking import Labels
+from reidbridge.evaluation.scoring import score
 
 # isort: split
 import fastreid.evaluation

@@ -12,7 +12,8 @@ from rounds import STEPS_PER_ROUND, WARM_UP, brief_trainer, for_each_config, rou
 
 from reidbridge.config import CfgNode
 from reidbridge.device import autocast, reduced_precision
-from reidbridge.modeling.backbones.build import build_backbone, chain, stages_of
+from reidbridge.modeling.backbones.build import build_backbone
+from reidbridge.modeling.backbones.stages import chain, stages_of
 
 # isort: split
 from fastreid.engine import HookBase
@@ -22,7 +23,7 @@ def bare_step(cfg: CfgNode) -> Callable[[], None]:
     """IDM's mixed rows join after the stem; KRC's rows go through two backbones."""
     idm = cfg.TRAINER == "SiteTrainer"
     backbones = [build_backbone(cfg) for _ in range(1 if idm else 2)]
-    stages = [stages_of(backbone, cfg.INPUT.SIZE_TRAIN) for backbone in backbones]
+    stages = [stages_of(backbone) for backbone in backbones]
     for backbone in backbones:
         backbone.to(DEVICE, memory_format=torch.channels_last)
     images = torch.rand(cfg.SOLVER.IMS_PER_BATCH, *cfg.INPUT.SIZE_TRAIN, 3, device=DEVICE)

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from reidbridge.config import CfgNode, parse_config
 from reidbridge.errors import UserError, some
 from reidbridge.files import check_version, write_bytes
-from reidbridge.modeling.weights.files import State, read_weight_file
+from reidbridge.modeling.weights.files import State, member_state, read_weight_file
 
 CHECKPOINT_VERSION = 2
 
@@ -54,10 +54,26 @@ class Progress:
     classes: int = 0  # classifier rows of the finished sites
     labels: Tensor | None = None  # of the site's images, from 0; None before the site starts
     clustering: dict[str, float] = field(default_factory=dict)  # statistics of those labels
+    labeller: dict[str, Any] = field(default_factory=dict)  # the state of what gave them
     fingerprints: dict[int, str] = field(default_factory=dict)  # of each site's data
     left_out: dict[int, list[str]] = field(default_factory=dict)  # its test images, by digest
     history: list[SiteRecord] = field(default_factory=list)
-    exemplars: list[tuple[str, int, int, int]] = field(default_factory=list)  # see ExemplarStore
+    # The images kept of finished sites: file, classifier row, camera and site.
+    exemplars: list[tuple[str, int, int, int]] = field(default_factory=list)
+
+    @property
+    def within_site(self) -> bool:
+        return self.labels is not None
+
+    @property
+    def epochs(self) -> int:
+        """Finished since the first site."""
+        return sum(record.epochs or 0 for record in self.history) + self.epoch
+
+    def finish_site(self, record: SiteRecord, classes: int) -> None:
+        self.history.append(record)
+        self.site, self.epoch, self.classes = self.site + 1, 0, classes
+        self.labels, self.clustering, self.labeller = None, {}, {}
 
     @classmethod
     def parse(cls, stored: dict[str, Any]) -> "Progress":
@@ -66,6 +82,7 @@ class Progress:
 
 @dataclass
 class Checkpoint:
+    kind: str  # of `ReIDModel`
     model: State
     cfg: CfgNode
     progress: Progress
@@ -80,6 +97,7 @@ class Checkpoint:
         content = {
             "format": "reidbridge",
             "format_version": CHECKPOINT_VERSION,
+            "kind": self.kind,
             "model": {name: value.cpu() for name, value in self.model.items()},
             "config": self.cfg.dump(),
             "progress": asdict(self.progress),
@@ -92,11 +110,10 @@ class Checkpoint:
     def restore(self, model: nn.Module) -> None:
         """Load a model of the same config exactly. Loss heads' state counts within a site only."""
         found = model.load_state_dict(self.model, strict=False)
-        between_sites = self.progress.labels is None
         if unfit := [
             name
             for name in (*found.missing_keys, *found.unexpected_keys)
-            if not (between_sites and of_loss_head(name))
+            if self.progress.within_site or not of_loss_head(name)
         ]:
             raise UserError(
                 f"The checkpoint does not fit the model, in {some(unfit, 3)}.\n"
@@ -123,8 +140,10 @@ class Checkpoint:
         if content.get("format") != "reidbridge":
             return None
         check_version(content["format_version"], CHECKPOINT_VERSION, path)
-        progress = Progress.parse(content["progress"])
-        return cls(content["model"], parse_config(content["config"]), progress, content["solver"])
+        model, progress = content["model"], Progress.parse(content["progress"])
+        # Version 1 has two kinds, and does not name them.
+        kind = content.get("kind") or ("pair" if member_state(model, "working") else "single")
+        return cls(kind, model, parse_config(content["config"]), progress, content["solver"])
 
 
 def without_loss_memories(model: nn.Module) -> State:

@@ -4,9 +4,9 @@ import logging
 from collections.abc import Sequence
 from pathlib import Path
 
-from reidbridge.config import CfgNode, differences
 from reidbridge.checkpoint.format import Checkpoint
 from reidbridge.checkpoint.run_folder import RunFolder
+from reidbridge.config import CfgNode, differences
 from reidbridge.errors import UserError, some
 from reidbridge.modeling.weights.files import read_weight_file
 

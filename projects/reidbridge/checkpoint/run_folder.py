@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,6 @@ import filelock
 import yaml
 
 from reidbridge.config import CfgNode, parse_config
-from reidbridge.distributed import on_main
 from reidbridge.errors import UserError
 from reidbridge.files import check_version, write_bytes
 from reidbridge.outputs import OutputKind
@@ -116,14 +115,10 @@ class RunFolder:
     @contextmanager
     def claimed(self) -> Iterator[None]:
         """Keep other runs out. The system frees the lock however this process ends."""
-        with ExitStack() as held:
-            on_main(lambda: self._lock(held))
-            yield
-
-    def _lock(self, held: ExitStack) -> None:
+        lock = filelock.FileLock(self.path / ".lock", _LOCK_WAIT_SECONDS)
         try:
             self.path.mkdir(parents=True, exist_ok=True)
-            held.enter_context(filelock.FileLock(self.path / ".lock", _LOCK_WAIT_SECONDS))
+            held = lock.acquire()
         except filelock.Timeout as error:
             raise UserError(
                 f"Another process is training in {self.path}. Stop it, or change OUTPUT_DIR."
@@ -132,6 +127,8 @@ class RunFolder:
             raise UserError(
                 f"Cannot write to {self.path}: {error.strerror}. Choose another OUTPUT_DIR."
             ) from error
+        with held:
+            yield
 
 
 def write_record(path: Path, record: dict[str, Any]) -> None:

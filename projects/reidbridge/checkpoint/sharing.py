@@ -6,9 +6,9 @@ from typing import Any
 
 import torch
 
-from reidbridge.config import CfgNode
 from reidbridge.checkpoint.format import Checkpoint, Progress, of_loss_head
 from reidbridge.checkpoint.run_folder import RunFolder
+from reidbridge.config import CfgNode
 
 # The keys that name data, sites or other files. Each is emptied.
 _PRIVATE_KEYS = {
@@ -34,7 +34,8 @@ def shareable(whole: Checkpoint) -> Checkpoint:
     cfg = whole.cfg.clone()
     cfg.defrost()
     _forget_paths(cfg)
-    return Checkpoint(model, cfg, Progress(whole.progress.site, iteration=whole.progress.iteration))
+    position = Progress(whole.progress.site, iteration=whole.progress.iteration)
+    return Checkpoint(whole.kind, model, cfg, position)
 
 
 def with_its_run(saved: Checkpoint, path: Path) -> Checkpoint:

@@ -2,14 +2,13 @@
 
 import logging
 from pathlib import Path
-from typing import Any
 
-from reidbridge.config import CfgNode, chosen, differences, with_overrides
 from reidbridge.checkpoint.format import Checkpoint
+from reidbridge.config import CfgNode, chosen, differences, with_overrides
 from reidbridge.errors import UserError, some
+from reidbridge.modeling.interface import ReIDModel
+from reidbridge.modeling.weights.files import member_state, read_weight_file, tensors_in
 from reidbridge.modeling.weights.foreign import stem_pool_of
-from reidbridge.modeling.baseline import member_state
-from reidbridge.modeling.weights.files import read_weight_file, tensors_in
 
 logger = logging.getLogger(__name__)
 
@@ -48,7 +47,13 @@ class Weights:
     def stem_pool(self) -> str:
         return self.ours.cfg.MODEL.BACKBONE.STEM_POOL if self.ours else stem_pool_of(self.state)
 
-    def load_into(self, model: Any, cfg: CfgNode, for_scoring: bool) -> None:
+    def is_pair_unlike(self, model: ReIDModel) -> bool:
+        """Whether these are two networks, which `model` would not use as they were meant."""
+        return bool(
+            self.ours and self.ours.kind != model.kind and member_state(self.state, "memory")
+        )
+
+    def load_into(self, model: ReIDModel, cfg: CfgNode, for_scoring: bool) -> None:
         model.load_weights(self.state, self.path)
         logger.info("Loaded %s.", self.path)
         if not self.ours:
@@ -58,8 +63,8 @@ class Weights:
                 )
             return
         changed = differences(self.ours.cfg, cfg, _UNSEEN_IN_SHAPES)
-        if member_state(self.state, "memory") and len(model.members) == 1:
-            changed.append("it is a pair of models, of which this config holds the working one")
+        if self.is_pair_unlike(model):
+            changed.append("it is a pair of models, which this config does not build")
         if changed and for_scoring:
             raise UserError(
                 f"{self.path} was trained with another config: {some(changed, 3)}.\n"

@@ -1,4 +1,4 @@
-"""The ``reidbridge`` command."""
+"""The ``reidbridge`` command. Each command imports what it uses only when it runs."""
 
 import argparse
 import signal
@@ -9,10 +9,9 @@ from importlib.metadata import version
 from termcolor import colored
 
 from reidbridge.cli import check, embed, export, report, search, train
-from reidbridge.engine.interrupts import Interrupted
+from reidbridge.cli.arguments import import_modules
+from reidbridge.errors import Interrupted, UserError, printable
 from reidbridge.logs import log_to_terminal
-from reidbridge.engine.main import import_modules
-from reidbridge.errors import UserError, printable
 
 _COMMANDS = (train, check, embed, search, export, report)
 

@@ -1,9 +1,12 @@
 """Arguments that several commands share."""
 
 import argparse
+import importlib
+import sys
+from collections.abc import Sequence
 from pathlib import Path
 
-from reidbridge.deploy import Embedder
+from reidbridge.errors import UserError
 
 
 def add_import_argument(parser: argparse.ArgumentParser) -> None:
@@ -17,6 +20,21 @@ def add_import_argument(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def import_modules(names: Sequence[str]) -> None:
+    """Import users' modules, by name from the working folder or by the path of a .py file."""
+    for name in names:
+        path = Path(name).absolute()
+        folder, module = (path.parent, path.stem) if path.suffix == ".py" else (Path.cwd(), name)
+        if str(folder) not in sys.path:
+            sys.path.insert(0, str(folder))
+        try:
+            importlib.import_module(module)
+        except ModuleNotFoundError as error:
+            raise UserError(
+                f"--import {name}: {error}. Give a module's name, or the path of a .py file."
+            ) from error
+
+
 def add_checkpoint_argument(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("checkpoint", type=Path, metavar="CHECKPOINT", help="a .pth file or a run")
     add_import_argument(parser)
@@ -26,10 +44,6 @@ def add_embedder_arguments(parser: argparse.ArgumentParser) -> None:
     add_checkpoint_argument(parser)
     parser.add_argument("--device", default="cuda", help="default: a GPU if there is one")
     parser.add_argument("--batch-size", type=positive, default=64, metavar="N")
-
-
-def embedder_from(args: argparse.Namespace) -> Embedder:
-    return Embedder(args.checkpoint, device=args.device, batch_size=args.batch_size)
 
 
 def positive(text: str) -> int:

@@ -2,11 +2,7 @@
 
 import argparse
 
-from tabulate import tabulate
-
 from reidbridge.cli.arguments import add_import_argument
-from reidbridge.data.readers.catalog import Entry
-from reidbridge.data.summary import survey
 from reidbridge.errors import UserError, printable
 
 
@@ -21,6 +17,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    from tabulate import tabulate
+
+    from reidbridge.data.readers.catalog import Entry
+    from reidbridge.data.summary import survey
+
     found = survey(Entry(args.data), labelled=not args.unlabelled)
     if found.counts:
         print(tabulate(found.counts, "keys"), end="\n\n")

@@ -3,8 +3,7 @@
 import argparse
 from pathlib import Path
 
-from reidbridge.cli.arguments import add_embedder_arguments, embedder_from
-from reidbridge.deploy.embeddings import EMBEDDING_FILE, Embeddings
+from reidbridge.cli.arguments import add_embedder_arguments
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -16,8 +15,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    from reidbridge.deploy.embedder import Embedder
+    from reidbridge.deploy.embeddings import EMBEDDING_FILE, Embeddings
+
     EMBEDDING_FILE.check(args.output)
-    embeddings = Embeddings.of_images(embedder_from(args), args.images)
+    embeddings = Embeddings.of_images(
+        Embedder(args.checkpoint, device=args.device, batch_size=args.batch_size), args.images
+    )
     embeddings.save(args.output)
     count, width = embeddings.rows.shape
     print(f"Wrote {count:,} embeddings of {width} numbers to {args.output}.")

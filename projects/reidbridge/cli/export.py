@@ -5,8 +5,6 @@ import shlex
 from pathlib import Path
 
 from reidbridge.cli.arguments import add_checkpoint_argument
-from reidbridge.deploy import export
-from reidbridge.deploy.network import Network
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -27,6 +25,9 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _onnx(checkpoint: Path, output: Path) -> None:
+    from reidbridge.deploy import export
+    from reidbridge.deploy.network import Network
+
     export.ONNX_FILE.check(output)
     network = Network(checkpoint)
     difference = export.export_onnx(network, output)
@@ -39,15 +40,18 @@ def _onnx(checkpoint: Path, output: Path) -> None:
 
 
 def _fastreid(checkpoint: Path, output: Path) -> None:
+    from reidbridge.deploy import export
+    from reidbridge.deploy.network import Network
+
     config = output.with_suffix(".yaml")
     export.STOCK_WEIGHTS.check(output)
     export.STOCK_CONFIG.check(config)
-    losses = export.export_fastreid(Network(checkpoint), output, config)
+    caveats = export.export_fastreid(Network(checkpoint), output, config)
     print(f"Wrote {output} and {config}.")
-    if not losses:
+    if not caveats:
         print("Stock fast-reid gives the same embeddings, before they are scaled to unit length.")
         return
-    print(f"Its embeddings and scores differ from the checkpoint's: {'; and '.join(losses)}.")
+    print(f"Its embeddings and scores differ from the checkpoint's: {'; and '.join(caveats)}.")
     print("docs/deployment.md gives measured differences, and ONNX is exact. To score this export:")
     quoted = shlex.quote(str(config))
     print(f"  reidbridge train --eval-only --config-file {quoted} DATASETS.TESTS DATA")

@@ -10,6 +10,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from reidbridge.report import write_report  # here, so that training does not load matplotlib
+    from reidbridge.report.page import write_report
 
     print(f"Wrote {write_report(args.run_dir, photos=not args.no_photos)}.")

@@ -3,10 +3,7 @@
 import argparse
 from pathlib import Path
 
-from reidbridge.cli.arguments import add_embedder_arguments, embedder_from, positive
-from reidbridge.deploy.embeddings import Embeddings
-from reidbridge.deploy.search import as_table, output_for, search
-from reidbridge.device import choose_device
+from reidbridge.cli.arguments import add_embedder_arguments, positive
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -28,8 +25,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    from reidbridge.deploy.embedder import Embedder
+    from reidbridge.deploy.embeddings import Embeddings
+    from reidbridge.deploy.search import as_table, output_for, search
+    from reidbridge.device import choose_device
+
     writers = {output: output_for(output) for output in args.output}
-    embedder = embedder_from(args)
+    embedder = Embedder(args.checkpoint, device=args.device, batch_size=args.batch_size)
     query, gallery = (
         Embeddings.load(source, embedder)
         if source.suffix.lower() == ".npz"

@@ -3,14 +3,13 @@
 import argparse
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from reidbridge.cli.arguments import add_import_argument
-from reidbridge.config import CfgNode, load_config, with_choices
-from reidbridge.engine import main
-from reidbridge.checkpoint.format import Checkpoint
-from reidbridge.engine.launch import Cluster, launch
-from reidbridge.checkpoint.sharing import with_its_run
 from reidbridge.errors import UserError
+
+if TYPE_CHECKING:
+    from reidbridge.config import CfgNode
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -31,13 +30,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    from reidbridge.cli import train_process
+    from reidbridge.engine.launch import Job, launch
+
     cfg = _config(args)
-    work = partial(main.run, cfg, args.imports, args.resume, args.eval_only)
-    cluster = Cluster(args.num_gpus, args.num_machines, args.machine_rank, args.dist_url)
-    launch(work, cfg.MODEL.DEVICE, cluster)
+    work = partial(train_process.run, cfg, args.imports, args.resume, args.eval_only)
+    job = Job(args.num_gpus, args.num_machines, args.machine_rank, args.dist_url)
+    launch(work, cfg.MODEL.DEVICE, job)
 
 
-def _config(args: argparse.Namespace) -> CfgNode:
+def _config(args: argparse.Namespace) -> "CfgNode":
+    from reidbridge.checkpoint.format import Checkpoint
+    from reidbridge.checkpoint.sharing import with_its_run
+    from reidbridge.config import load_config, with_choices
+
     overrides = [*args.opts, *args.more_opts]
     if args.config_file:
         return load_config(args.config_file, overrides)

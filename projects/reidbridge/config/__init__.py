@@ -3,7 +3,7 @@
 from fastreid.config import CfgNode
 
 from reidbridge.config.choices import chosen
-from reidbridge.config.defaults import get_cfg
+from reidbridge.config.defaults import add_reidbridge_config, get_cfg
 from reidbridge.config.idle import refuse_idle_keys
 from reidbridge.config.loading import (
     differences,
@@ -15,6 +15,7 @@ from reidbridge.config.loading import (
 
 __all__ = [
     "CfgNode",
+    "add_reidbridge_config",
     "chosen",
     "differences",
     "get_cfg",

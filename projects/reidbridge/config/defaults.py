@@ -9,6 +9,12 @@ CONFIG_VERSION = 1
 def get_cfg() -> CfgNode:
     """fast-reid's defaults with reidbridge's keys added."""
     cfg = fastreid.config.get_cfg()
+    add_reidbridge_config(cfg)
+    return cfg
+
+
+def add_reidbridge_config(cfg: CfgNode) -> None:
+    """Add reidbridge's keys to the config that fast-reid's `get_cfg` gives."""
     cfg.VERSION = CONFIG_VERSION
     cfg.SEED = 0
     cfg.TRAINER = "SiteTrainer"
@@ -34,7 +40,6 @@ def get_cfg() -> CfgNode:
     _add_model_keys(cfg.MODEL)
     _add_cluster_keys(cfg)
     _add_krc_keys(cfg)
-    return cfg
 
 
 def _add_model_keys(model: CfgNode) -> None:
@@ -48,6 +53,10 @@ def _add_model_keys(model: CfgNode) -> None:
     model.BN.PER_DOMAIN = False
     # Consecutive images that share statistics; 0 is all that one process holds of a domain.
     model.BN.GROUP_SIZE = 0
+
+    model.TEACHER = CfgNode()
+    # The share of a teacher's weights that survives each step; 1 keeps it frozen.
+    model.TEACHER.MOMENTUM = 1.0
 
     model.IDM = CfgNode()
     # Mix after this stage: 0 is the stem, 1-4 the residual stages, -1 the images themselves.

@@ -26,7 +26,7 @@ def load_config(file: str | Path, overrides: Sequence[Any] = ()) -> CfgNode:
     """The frozen config of a path or a shipped name, with KEY VALUE overrides."""
     cfg = get_cfg()
     record_layer(cfg)
-    _merge_file(cfg, _find(str(file), Path()), ())
+    _merge_file(cfg, find_config(str(file), Path()), ())
     return with_choices(cfg, overrides)
 
 
@@ -83,7 +83,7 @@ def differences(
     ]
 
 
-def _find(name: str, folder: Path) -> Path:
+def find_config(name: str, folder: Path) -> Path:
     path = folder / Path(name).expanduser()
     if path.is_file():
         return path.resolve()
@@ -118,7 +118,7 @@ def _merge_file(cfg: CfgNode, path: Path, including: tuple[Path, ...]) -> None:
     for base in bases if isinstance(bases, list) else [bases]:
         if is_blank(base):
             raise UserError(f"{path}: _BASE_ has no value. Name a file, or delete the line.")
-        _merge_file(cfg, _find(str(base), path.parent), (*including, path))
+        _merge_file(cfg, find_config(str(base), path.parent), (*including, path))
     keys = {key for key in settings if not (is_blank(settings[key].value) and _is_section(key))}
     for key, (value, line) in settings.items():
         try:

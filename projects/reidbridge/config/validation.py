@@ -15,7 +15,6 @@ _CHOICES = {
         "TrainingSampler",
     ),
     "INPUT.PADDING.MODE": ("constant", "edge", "reflect", "symmetric"),
-    "KRC.DISTILLATION": ("mean_logits", "jensen_shannon", "lwf", "replay", "none"),
     "KRC.REFERENCE": ("exemplars", "source", "none"),
     "MODEL.BACKBONE.NORM": ("BN", "FrozenBN"),
     "MODEL.BACKBONE.STEM_POOL": ("fastreid", "torchvision"),
@@ -58,6 +57,7 @@ _SHARES = (
     "MODEL.IDM.MU1",
     "MODEL.LOSSES.CE.EPSILON",
     "MODEL.LOSSES.PROXY.MOMENTUM",
+    "MODEL.TEACHER.MOMENTUM",
     "TEST.RERANK.LAMBDA",
 )
 
@@ -86,7 +86,7 @@ _RULES: dict[str, _Rule] = {
     **dict.fromkeys(("MODEL.PIXEL_MEAN", "MODEL.PIXEL_STD", "INPUT.REA.VALUE"), _COLOUR),
     "CLUSTER.EPS": ("between 0 and 1", lambda v: 0 < v < 1),
     "MODEL.BACKBONE.LAST_STRIDE": ("1 or 2", lambda v: v in (1, 2)),
-    "MODEL.IDM.STAGE": ("from -1 to 4", lambda v: -1 <= v <= 4),
+    "MODEL.IDM.STAGE": ("-1 or more", lambda v: v >= -1),
     "SOLVER.STEPS": ("a list of epochs", lambda v: _all_of(v, int)),
 }
 _NOT_NEGATIVE: _Rule = ("0 or more", lambda v: type(v) not in (int, float) or 0 <= v < math.inf)

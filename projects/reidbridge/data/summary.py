@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass, field
 
-from reidbridge.data.readers.catalog import Entry
 from reidbridge.data.crops import SPLITS, Crop, MissingSplit, NoIdentities, Split
-from reidbridge.data.inspection import ScoringSet, check_training, inspect, refuse_damaged_tests
+from reidbridge.data.integrity import inspect
+from reidbridge.data.readers.catalog import Entry
+from reidbridge.data.scoring_set import ScoringSet, refuse_damaged_tests
+from reidbridge.data.training_set import check_training
 from reidbridge.errors import UserError, some
 
 _INSTANCES, _GROUP, _LARGEST_HALF = 4, 16, 64  # as in the shipped IDM configs

@@ -10,7 +10,7 @@ import numpy as np
 
 from reidbridge.data.crops import Crop
 from reidbridge.data.images import find_images
-from reidbridge.data.inspection import inspect
+from reidbridge.data.integrity import inspect
 from reidbridge.data.readers.manifest import Manifest
 from reidbridge.deploy.embedder import Embedder
 from reidbridge.errors import UserError, some

@@ -85,7 +85,7 @@ def export_onnx(network: Network, path: Path) -> float:
 def export_fastreid(network: Network, weights: Path, config: Path) -> list[str]:
     """Write the working model for unmodified fast-reid. Returns what could not be carried over."""
     _refuse_diverged(network)
-    working = network.model.members[0]
+    working = network.encoder.networks[0]
     state = {f"backbone.{name}": value for name, value in working.backbone.state_dict().items()}
     state |= {f"heads.{name}": value for name, value in working.heads.state_dict().items()}
     state["heads.weight"] = state["heads.weight"][:0].clone()
@@ -101,18 +101,18 @@ def export_fastreid(network: Network, weights: Path, config: Path) -> list[str]:
             "This model has parts that stock fast-reid lacks. Export to ONNX."
         ) from error
 
-    losses = []
+    caveats = []
     if network.cfg.MODEL.BACKBONE.STEM_POOL == "fastreid":
         images = _trial_images(network, 5)
         _verified(
             F.normalize(stock(images.clone())).numpy(), F.normalize(working(images)), "fast-reid"
         )
     else:
-        losses.append(
+        caveats.append(
             "fast-reid's stem pools one pixel off torchvision's, which it was trained with"
         )
-    if network.fused:
-        losses.append(
+    if len(network.encoder.networks) > 1:
+        caveats.append(
             "fast-reid holds one network, so this is KRC's working model without the memory model"
         )
 
@@ -120,7 +120,7 @@ def export_fastreid(network: Network, weights: Path, config: Path) -> list[str]:
     torch.save({"model": state}, content)
     STOCK_WEIGHTS.write(weights, content.getbuffer())
     STOCK_CONFIG.write(config, settings.encode())
-    return losses
+    return caveats
 
 
 def _stock_settings(network: Network, weights: Path) -> dict[str, Any]:
@@ -132,7 +132,7 @@ def _stock_settings(network: Network, weights: Path) -> dict[str, Any]:
             "WEIGHTS": str(weights.absolute()),
             "PIXEL_MEAN": cfg.MODEL.PIXEL_MEAN,
             "PIXEL_STD": cfg.MODEL.PIXEL_STD,
-            "BACKBONE": backbone | {"FEAT_DIM": network.model.members[0].heads.channels},
+            "BACKBONE": backbone | {"FEAT_DIM": network.encoder.networks[0].heads.channels},
             "HEADS": {key: cfg.MODEL.HEADS[key] for key in _STOCK_HEAD_KEYS},
         },
         "INPUT": {

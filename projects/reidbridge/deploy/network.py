@@ -1,7 +1,6 @@
 """A checkpoint as a plain images-to-embeddings module."""
 
 import hashlib
-from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 
@@ -9,17 +8,39 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from reidbridge.config import with_overrides
-from reidbridge.data.transforms import Resize
 from reidbridge.checkpoint.format import Checkpoint
-from reidbridge.evaluation.extraction import flip_averaged
 from reidbridge.checkpoint.run_folder import RunFolder
 from reidbridge.checkpoint.weights import without_pretraining
-from reidbridge.krc import ModelPair
-from reidbridge.modeling import build_model
+from reidbridge.config import with_overrides
+from reidbridge.data.transforms import Resize
+from reidbridge.idm import meta_arch  # noqa: F401  (the models that a checkpoint may name)
+from reidbridge.krc import pair  # noqa: F401
+from reidbridge.modeling.interface import ReIDModel, flip_averaged, model_of_kind
 from reidbridge.modeling.layers.norm import fold_norms
-from reidbridge.modeling.baseline import member_state
 from reidbridge.modeling.weights.files import tensors_in
+
+
+def load_model(checkpoint: str | Path) -> ReIDModel:
+    """The model of a ``.pth`` file that reidbridge wrote, or of a finished run's folder.
+
+    It is on the CPU, in evaluation mode and without loss heads.
+    """
+    path = _file_of(checkpoint)
+    return _model_in(Checkpoint.load(path), path)
+
+
+def _file_of(checkpoint: str | Path) -> Path:
+    path = Path(checkpoint).expanduser()
+    return RunFolder(path).final if path.is_dir() else path
+
+
+def _model_in(saved: Checkpoint, path: Path) -> ReIDModel:
+    kind = model_of_kind(saved.kind)
+    cfg = with_overrides(without_pretraining(saved.cfg), ["MODEL.COMPILE", False])
+    with torch.random.fork_rng(devices=[]):  # the caller's random numbers are not ours to use
+        model = kind.build(kind.without_losses(cfg))
+        model.load_weights(tensors_in(saved.model), path)
+    return model.eval()
 
 
 class Network(nn.Module):
@@ -30,25 +51,16 @@ class Network(nn.Module):
 
     def __init__(self, checkpoint: str | Path) -> None:
         super().__init__()
-        path = Path(checkpoint).expanduser()
-        self.path = RunFolder(path).final if path.is_dir() else path
+        self.path = _file_of(checkpoint)
         saved = Checkpoint.load(self.path)
         self.cfg, self.resize = saved.cfg, Resize.for_testing(saved.cfg)
-        bare = ["MODEL.LOSSES.NAME", (), "MODEL.COMPILE", False]
-        cfg = with_overrides(without_pretraining(saved.cfg), bare)
-        with torch.random.fork_rng(devices=[]):  # the caller's random numbers are not ours to use
-            self.model = (
-                ModelPair(cfg) if member_state(saved.model, "working") else build_model(cfg)
-            )
-            self.model.load_weights(tensors_in(saved.model), self.path)
-        fold_norms(self.model)
-        self.fused = len(self.model.members) > 1 and cfg.KRC.FEATURE_CONSOLIDATION
-        self.width = self.model.members[0].heads.weight.shape[1] * (2 if self.fused else 1)
-        self.flip = cfg.TEST.FLIP.ENABLED
+        self.encoder = _model_in(saved, self.path).for_inference()
+        fold_norms(self.encoder)
+        self.width, self.flip = self.encoder.width, saved.cfg.TEST.FLIP.ENABLED
         self.eval().requires_grad_(False)
 
     def forward(self, images: Tensor) -> Tensor:
-        return F.normalize(flip_averaged(self.model, images, self.flip))
+        return F.normalize(flip_averaged(self.encoder, images, self.flip))
 
     @cached_property
     def identifier(self) -> str:
@@ -62,14 +74,6 @@ class Network(nn.Module):
             backbone.LAST_STRIDE,
         ]
         digest = hashlib.blake2b(repr(settings).encode(), digest_size=12)
-        for value in self._deciding_tensors():
+        for value in self.encoder.deciding_tensors():
             digest.update(value.cpu().contiguous().numpy().tobytes())
         return digest.hexdigest()
-
-    def _deciding_tensors(self) -> Iterator[Tensor]:
-        for member in self.model.members[: 2 if self.fused else 1]:
-            yield from (member.pixel_mean, member.pixel_std)
-            for part in (member.backbone, member.heads.pool_layer, member.heads.bottleneck):
-                yield from tensors_in(part.state_dict()).values()
-        if self.fused and isinstance(self.model, ModelPair) and self.model.gate is not None:
-            yield from self.model.gate.buffers()

@@ -5,8 +5,8 @@ import torch.nn.functional as F
 from torch import nn
 
 from reidbridge.data.pool import Pool
-from reidbridge.evaluation.extraction import Extractor
 from reidbridge.errors import UserError
+from reidbridge.evaluation.extraction import Extractor
 
 _PROBES = 16
 _LEAST_SPREAD = 1e-6  # of unit-length embeddings, where float32's rounding begins

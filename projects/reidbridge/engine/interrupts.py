@@ -11,17 +11,6 @@ from fastreid.utils import comm
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
-class Interrupted(Exception):
-    """The run stopped on request, with everything saved."""
-
-    def __init__(self, number: int) -> None:
-        super().__init__(number)
-        self.exit_code = 128 + number
-
-    def __str__(self) -> str:
-        return "Stopped and saved. Run the same command with --resume to go on."
-
-
 @contextmanager
 def handling_stop_signals(handler: Callable[[int, Any], None]) -> Iterator[None]:
     in_main_thread = threading.current_thread() is threading.main_thread()

@@ -13,13 +13,13 @@ import torch.distributed as dist
 from fastreid.utils import comm
 
 from reidbridge.device import count_gpus, memory_advice, parse_device, use_gpu
-from reidbridge.engine.interrupts import Interrupted, handling_stop_signals
+from reidbridge.engine.interrupts import handling_stop_signals
 from reidbridge.engine.step import MEMORY_REMEDY
-from reidbridge.errors import UserError
+from reidbridge.errors import Interrupted, UserError
 
 
 @dataclass(frozen=True)
-class Cluster:
+class Job:
     """fast-reid's launch flags."""
 
     processes: int = 1  # on each machine
@@ -29,25 +29,22 @@ class Cluster:
 
 
 @memory_advice("training", MEMORY_REMEDY)
-def launch(work: Callable[[], None], device: str, cluster: Cluster) -> None:
+def launch(work: Callable[[], None], device: str, job: Job) -> None:
     """Run `work`, which must pickle, in every process of the job.
 
     A machine's processes take consecutive GPUs, starting at `device`.
     """
     first = parse_device(device)
     if "LOCAL_RANK" in os.environ and int(os.environ.get("WORLD_SIZE", 1)) > 1:
-        return _under_torchrun(work, first, cluster)
-    if (
-        min(cluster.processes, cluster.machines) < 1
-        or not 0 <= cluster.machine_rank < cluster.machines
-    ):
+        return _under_torchrun(work, first, job)
+    if min(job.processes, job.machines) < 1 or not 0 <= job.machine_rank < job.machines:
         raise UserError("--num-gpus and --num-machines start at 1, and --machine-rank at 0.")
-    if cluster.processes * cluster.machines == 1:
+    if job.processes * job.machines == 1:
         return work()
-    _require_devices(first, cluster.processes, "--num-gpus")
-    if cluster.url == "auto" and cluster.machines > 1:
+    _require_devices(first, job.processes, "--num-gpus")
+    if job.url == "auto" and job.machines > 1:
         raise UserError("Several machines need --dist-url tcp://HOST:PORT, naming machine 0.")
-    return _spawn(work, first, cluster)
+    return _spawn(work, first, job)
 
 
 def _require_devices(first: torch.device, count: int, flag: str) -> None:
@@ -74,10 +71,10 @@ def _join(first: torch.device, local_rank: int, local_size: int, **rendezvous: A
     comm._LOCAL_PROCESS_GROUP, _ = dist.new_subgroups(local_size)
 
 
-def _under_torchrun(work: Callable[[], None], first: torch.device, cluster: Cluster) -> None:
+def _under_torchrun(work: Callable[[], None], first: torch.device, job: Job) -> None:
     processes = int(os.environ["LOCAL_WORLD_SIZE"])
     machines = int(os.environ["WORLD_SIZE"]) // processes
-    if cluster.processes not in (1, processes) or cluster.machines not in (1, machines):
+    if job.processes not in (1, processes) or job.machines not in (1, machines):
         raise UserError(
             f"torchrun has started {processes} process(es) on each of {machines} machine(s). "
             "Leave out --num-gpus and --num-machines, which say otherwise."
@@ -88,13 +85,13 @@ def _under_torchrun(work: Callable[[], None], first: torch.device, cluster: Clus
     dist.destroy_process_group()
 
 
-def _spawn(work: Callable[[], None], first: torch.device, cluster: Cluster) -> None:
-    url = _free_local_url() if cluster.url == "auto" else cluster.url
+def _spawn(work: Callable[[], None], first: torch.device, job: Job) -> None:
+    url = _free_local_url() if job.url == "auto" else job.url
     faults = multiprocessing.get_context("spawn").SimpleQueue()
     try:
         with handling_stop_signals(_pass_signal_on):
-            arguments = (work, faults, first, cluster, url)
-            torch.multiprocessing.spawn(_process, arguments, cluster.processes)
+            arguments = (work, faults, first, job, url)
+            torch.multiprocessing.spawn(_process, arguments, job.processes)
     except torch.multiprocessing.ProcessExitedException as error:
         if faults.empty():
             raise UserError(
@@ -117,19 +114,17 @@ def _process(
     work: Callable[[], None],
     faults: Any,
     first: torch.device,
-    cluster: Cluster,
+    job: Job,
     url: str,
 ) -> None:
     """One rank. It hands a refusal to the parent, which shows it once and without a traceback."""
     if "OMP_NUM_THREADS" not in os.environ:
-        torch.set_num_threads(max(1, torch.get_num_threads() // cluster.processes))
-    rank = cluster.machine_rank * cluster.processes + local_rank
-    ranks = cluster.machines * cluster.processes
+        torch.set_num_threads(max(1, torch.get_num_threads() // job.processes))
+    rank = job.machine_rank * job.processes + local_rank
+    ranks = job.machines * job.processes
     try:
         with memory_advice("training", MEMORY_REMEDY):
-            _join(
-                first, local_rank, cluster.processes, init_method=url, world_size=ranks, rank=rank
-            )
+            _join(first, local_rank, job.processes, init_method=url, world_size=ranks, rank=rank)
             work()
     except Interrupted as stop:
         faults.put(stop)

@@ -1,4 +1,4 @@
-"""metrics.json and TensorBoard events, and the check that the loss is still a number."""
+"""Recording a run as it goes, and the check that the loss is still a number."""
 
 import json
 import math
@@ -8,12 +8,13 @@ from typing import Any
 
 import torch
 from fastreid.utils import comm
+from fastreid.utils.events import EventStorage
 from torch import Tensor
 from torch.utils.tensorboard import SummaryWriter
 
 from reidbridge.checkpoint.format import Progress
-from reidbridge.engine.divergence import diverged
 from reidbridge.checkpoint.run_folder import RUN_FOLDER_VERSION, RunFolder
+from reidbridge.engine.divergence import diverged
 from reidbridge.files import write_bytes
 from reidbridge.modeling.losses.base import STATISTIC
 
@@ -21,10 +22,16 @@ _STEPS_PER_RECORD = 20
 
 
 class Monitor:
-    """Reading a loss waits for the device, so losses are read some steps at a time."""
+    """Reading a loss waits for the device, so losses are read some steps at a time.
 
-    def __init__(self, folder: RunFolder, progress: Progress) -> None:
+    If the storage is `watched` by hooks, it gets each step's losses at once.
+    """
+
+    def __init__(
+        self, folder: RunFolder, progress: Progress, storage: EventStorage, watched: bool
+    ) -> None:
         self.path, self.progress = folder.metrics, progress
+        self.storage, self.watched = storage, watched
         self._pending: list[dict[str, Tensor]] = []
         self._rate = 0.0
         self._epoch_sums: dict[str, float] = {}
@@ -43,6 +50,9 @@ class Monitor:
     def add_step(self, losses: dict[str, Tensor], rate: float) -> None:
         self._pending.append(losses)
         self._rate = rate
+        self.storage.put_scalar("lr", rate, smoothing_hint=False)
+        if self.watched:
+            self.storage.put_scalars(**{k.removeprefix(STATISTIC): v for k, v in losses.items()})
         if self.progress.step % _STEPS_PER_RECORD == 0:
             self.read_losses()
 
@@ -59,7 +69,9 @@ class Monitor:
             self._epoch_sums[name] = self._epoch_sums.get(name, 0) + means[name] * len(values)
             self._epoch_steps[name] += len(values)
         if means:
-            self.record({**means, "lr": self._rate})
+            self._write({**means, "lr": self._rate})
+        if not self.watched:
+            self.storage.put_scalars(**means)
 
     def end_epoch(self) -> dict[str, float]:
         """The epoch's mean losses."""
@@ -68,6 +80,11 @@ class Monitor:
         return {name: total / self._epoch_steps.pop(name) for name, total in sums.items()}
 
     def record(self, values: Mapping[str, float]) -> None:
+        """Values that belong to no single step, such as scores."""
+        self.storage.put_scalars(**values, smoothing_hint=False)
+        self._write(values)
+
+    def _write(self, values: Mapping[str, float]) -> None:
         progress = self.progress
         progress.records += 1
         if self._events is None:

@@ -3,15 +3,16 @@
 from functools import cached_property
 from typing import Any
 
-from reidbridge.config import CfgNode
-from reidbridge.data.readers.catalog import Entry
-from reidbridge.data.inspection import ScoringSet, read_scoring_set
-from reidbridge.distributed import on_main
-from reidbridge.data.batch_sizes import check_batch_size
 from reidbridge.checkpoint.format import Checkpoint, Progress, SiteRecord
 from reidbridge.checkpoint.resuming import check_changes_apply, check_same_run
+from reidbridge.config import CfgNode
+from reidbridge.data.batch_sizes import check_batch_size
+from reidbridge.data.readers.catalog import Entry
+from reidbridge.data.scoring_set import ScoringSet, read_scoring_set
+from reidbridge.distributed import on_main
 from reidbridge.engine.sites import PlannedSite, Site, SiteReader
 from reidbridge.errors import UserError
+from reidbridge.modeling.losses.base import loss_heads
 
 
 class Plan:
@@ -53,7 +54,19 @@ class Plan:
                 "MODEL.BN.PER_DOMAIN needs a second domain. Name unlabelled data in "
                 "DATASETS.TARGETS, or turn it off as configs/parts/source_only.yml does."
             )
+        self.check_teaching(self.cfg, teacher_learns=self.cfg.MODEL.TEACHER.MOMENTUM < 1)
         check_batch_size(self.cfg, self.halves, [self.cfg.DATALOADER.NUM_INSTANCE])
+
+    def check_teaching(self, cfg: CfgNode, teacher_learns: bool) -> None:
+        """Refuse a loss head of `cfg` that asks its teacher for what it cannot give."""
+        for name, head in loss_heads(cfg).items():
+            if head.needs_teacher == "reference" and self.halves == 1:
+                raise UserError(f"{name} needs a reference half, and this run has none.")
+            if head.needs_teachers_classes and cfg.DATASETS.TARGETS and not teacher_learns:
+                raise UserError(
+                    f"A frozen teacher knows no clusters, which {name} distils.\n"
+                    "Let the teacher learn, or distil the earlier classes only: see docs/config.md."
+                )
 
     @cached_property
     def itinerary(self) -> list[PlannedSite]:
@@ -90,6 +103,16 @@ class Plan:
     def read_sites(self, reader: SiteReader) -> list[Site]:
         """The sites still to be finished."""
         return [reader.read(planned) for planned in self.remaining()]
+
+    def steps_per_epoch(self, site: Site) -> int:
+        return site.cfg.SOLVER.ITERS_PER_EPOCH or max(1, len(site.current) // self.half_size)
+
+    def length(self, sites: list[Site]) -> tuple[int, int]:
+        """The epochs and the steps of the whole run, of which `sites` are not finished."""
+        progress = self.progress
+        left = [site.cfg.SOLVER.MAX_EPOCH - progress.epoch * (site is sites[0]) for site in sites]
+        steps = sum(n * self.steps_per_epoch(site) for n, site in zip(left, sites, strict=True))
+        return progress.epochs + sum(left), progress.iteration - progress.step + steps
 
     def tests_due(self) -> list[ScoringSet]:
         """The test sets to score at the site that the run is in."""

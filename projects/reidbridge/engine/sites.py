@@ -4,12 +4,13 @@ import logging
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from reidbridge.checkpoint.format import Progress
 from reidbridge.config import CfgNode
 from reidbridge.data.crops import Crop
-from reidbridge.data.inspection import ScoringSet, check_training, read_training_entries
 from reidbridge.data.pool import Pool, limit_identities
+from reidbridge.data.scoring_set import ScoringSet
+from reidbridge.data.training_set import check_training, read_training_entries
 from reidbridge.distributed import on_main
-from reidbridge.checkpoint.format import Progress
 from reidbridge.errors import UserError
 
 logger = logging.getLogger(__name__)

@@ -11,18 +11,18 @@ import torch
 from torch import nn
 
 from reidbridge.config import CfgNode
-from reidbridge.modeling.layers.norm import DomainNorm
 from reidbridge.modeling.baseline import PairedBaseline
+from reidbridge.modeling.layers.norm import DomainNorm
 
 _NORMS = (DomainNorm, nn.GroupNorm, nn.InstanceNorm2d, nn.LayerNorm)
 
 
 def build_optimizer(
-    options: CfgNode, rate_factors: Mapping[PairedBaseline, float]
+    options: CfgNode, learners: Mapping[PairedBaseline, float]
 ) -> torch.optim.Optimizer:
     """One fused optimiser for several models, each at a factor of the rate. `options` is SOLVER."""
     groups = defaultdict(list)
-    for model, model_factor in rate_factors.items():
+    for model, model_factor in learners.items():
         for path, module in model.named_modules():
             for name, parameter in module.named_parameters(recurse=False):
                 factor = model_factor * (options.HEADS_LR_FACTOR if path.startswith("heads") else 1)

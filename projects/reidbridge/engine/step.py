@@ -1,7 +1,6 @@
 """The one training step of every recipe. After a site's first, none waits for the device."""
 
 import re
-from collections.abc import Mapping
 from typing import Any
 
 import torch
@@ -13,9 +12,9 @@ from reidbridge.config import CfgNode
 from reidbridge.device import autocast, memory_advice, reduced_precision
 from reidbridge.distributed import average_over_ranks
 from reidbridge.engine.solver import build_optimizer
-from reidbridge.modeling.losses.base import STATISTIC
+from reidbridge.modeling.interface import Batch, ReIDModel
 from reidbridge.modeling.layers.norm import running_statistics
-from reidbridge.modeling.baseline import Batch, PairedBaseline
+from reidbridge.modeling.losses.base import STATISTIC
 
 MEMORY_REMEDY = (
     "Share each batch among more GPUs with --num-gpus, which gives the same result, or set "
@@ -26,16 +25,14 @@ MEMORY_REMEDY = (
 class TrainingStep:
     """Lives for one site, during which no parameter changes its shape."""
 
-    def __init__(
-        self, cfg: CfgNode, model: nn.Module, rate_factors: Mapping[PairedBaseline, float]
-    ) -> None:
-        self.model, self.members, self.options = model, list(rate_factors), cfg.SOLVER
+    def __init__(self, cfg: CfgNode, model: ReIDModel) -> None:
+        self.model, self.options = model, cfg.SOLVER
         self.frozen_layers = cfg.MODEL.FREEZE_LAYERS if cfg.SOLVER.FREEZE_ITERS else []
-        self.device = self.members[0].device
+        self.device = model.working.device
         self.dtype = reduced_precision(self.device, cfg.SOLVER.AMP.ENABLED)
-        self.optimizer = build_optimizer(cfg.SOLVER, rate_factors)
+        self.optimizer = build_optimizer(cfg.SOLVER, model.learners())
         self.scaler = torch.amp.GradScaler(self.device.type, enabled=self.dtype == torch.float16)
-        self.forward = model
+        self.forward: nn.Module = model
         if comm.get_world_size() > 1:
             self.forward = DistributedDataParallel(
                 model, broadcast_buffers=False, static_graph=True
@@ -62,14 +59,15 @@ class TrainingStep:
         self.scaler.update()
         if comm.get_world_size() > 1:
             average_over_ranks(running_statistics(self.model))
+        self.model.after_step()
         return {name: value.detach() for name, value in {**values, "total_loss": total}.items()}
 
     def _freeze(self, frozen: bool) -> list[nn.Parameter]:
         """As in fast-reid, MODEL.FREEZE_LAYERS keep their weights and statistics at first."""
         parameters = []
         for pattern in self.frozen_layers:
-            for member in self.members:
-                for name, module in member.named_modules():
+            for learner in self.model.learners():
+                for name, module in learner.named_modules():
                     if re.match(pattern, name):
                         module.train(not frozen)
                         parameters += module.parameters(recurse=False)

@@ -8,14 +8,15 @@ import torch
 from tabulate import tabulate
 from torch import Tensor, nn
 
+from reidbridge.checkpoint.run_folder import RunFolder
 from reidbridge.config import CfgNode
 from reidbridge.data.crops import digest_of, numbered
-from reidbridge.data.inspection import ScoringSet
+from reidbridge.data.scoring_set import ScoringSet
 from reidbridge.distributed import on_main
 from reidbridge.evaluation.extraction import Extractor
-from reidbridge.checkpoint.run_folder import RunFolder
+from reidbridge.evaluation.ranking import Labels
+from reidbridge.evaluation.scoring import Scores, score
 from reidbridge.evaluation.thumbnails import sample_retrievals, write_samples
-from reidbridge.evaluation import Labels, Scores, score
 
 logger = logging.getLogger(__name__)
 

@@ -12,11 +12,7 @@ from reidbridge.data.loader import ImageLoader
 from reidbridge.data.transforms import Resize
 from reidbridge.device import autocast, exact_float32, memory_advice
 from reidbridge.distributed import own_turns, sum_over_ranks
-
-
-def flip_averaged(model: nn.Module, images: Tensor, flip: bool) -> Tensor:
-    """fast-reid's flip test."""
-    return (model(images) + model(images.flip(3))) / 2 if flip else model(images)
+from reidbridge.modeling.interface import flip_averaged
 
 
 class Extractor:

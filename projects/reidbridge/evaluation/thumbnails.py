@@ -10,10 +10,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from reidbridge.data.images import load_image
-from reidbridge.data.inspection import ScoringSet
-from reidbridge.data.pool import Pool
 from reidbridge.checkpoint.run_folder import write_record
+from reidbridge.data.images import load_image
+from reidbridge.data.pool import Pool
+from reidbridge.data.scoring_set import ScoringSet
 
 _PICTURES_PER_ROW = 10
 _THUMBNAIL = (48, 96)

@@ -43,6 +43,11 @@ class BridgePredictionLoss(_MixtureLoss):
 
     name, weight_key = "loss_bridge_pred", "MU1"
 
+    @classmethod
+    def classification_share(cls, cfg: CfgNode) -> float:
+        """Eq. 9 weighs the cross-entropy by 1 - μ1."""
+        return cfg.MODEL.IDM.MU1
+
     def loss(self, outputs: Outputs, factors: Tensor) -> Tensor:
         logits = outputs.logits[outputs.mixed]
         parents = outputs.labels.view(2, -1).T

@@ -8,10 +8,11 @@ from fastreid.config import CfgNode, configurable
 from torch import Tensor, nn
 
 from reidbridge.distributed import own_rows
+from reidbridge.errors import UserError
 from reidbridge.idm.mixer import BalancedMixer, BetaMixer, LearnedMixer, mix
-from reidbridge.modeling.backbones.build import probe, stages_of
-from reidbridge.modeling.losses.base import STATISTIC, Outputs, add_terms
+from reidbridge.modeling.backbones.stages import Stages, checked_stages, probe
 from reidbridge.modeling.baseline import PairedBaseline, full_precision
+from reidbridge.modeling.losses.base import STATISTIC, Outputs, add_terms
 from reidbridge.registry import META_ARCH_REGISTRY
 
 
@@ -19,9 +20,16 @@ from reidbridge.registry import META_ARCH_REGISTRY
 class IDM(PairedBaseline):
     """Mixes row i of the reference half with row i of the current half (Figure 2).
 
-    `before` and `after` are the backbone's own modules on either side of the mixer. Without a
-    reference half, and in evaluation, this is the plain baseline.
+    Without a reference half, and in evaluation, this is the plain baseline.
+
+    Args:
+        mixer: the two halves' maps to the [M, 2] factors of Eq. 1.
+        before, after: the backbone's own modules on either side of the mixer.
+        backbone, heads, baseline: as for `PairedBaseline`.
     """
+
+    # The authors' code has a mixer after each stage.
+    training_only = ("mixer.", *(f"idm{number}." for number in range(6)))
 
     @configurable
     def __init__(
@@ -45,7 +53,7 @@ class IDM(PairedBaseline):
     def from_config(cls, cfg: CfgNode) -> dict[str, Any]:
         parts = super().from_config(cfg)
         backbone, options, size = parts["backbone"], cfg.MODEL.IDM, cfg.INPUT.SIZE_TRAIN
-        stages = stages_of(backbone, size) if options.STAGE >= 0 else [[backbone]]
+        stages = _stages(backbone, size, options.STAGE)
         before = [module for stage in stages[: options.STAGE + 1] for module in stage]
         after = [module for stage in stages[options.STAGE + 1 :] for module in stage]
         mixer: nn.Module = BetaMixer(options.BETA_ALPHA)
@@ -70,3 +78,17 @@ class IDM(PairedBaseline):
             deviation, mean = torch.std_mean(outputs.factors.detach()[:, 0], correction=0)
             add_terms(losses, {f"{STATISTIC}mixer_mean": mean, f"{STATISTIC}mixer_std": deviation})
         return losses
+
+
+def _stages(backbone: nn.Module, size: Sequence[int], last_before: int) -> Stages:
+    if last_before < 0:
+        return [[backbone]]
+    try:
+        stages = checked_stages(backbone, size)
+    except UserError as error:
+        raise UserError(
+            f"{error}\nOr mix the images themselves with MODEL.IDM.STAGE -1."
+        ) from error
+    if last_before >= len(stages):
+        raise UserError(f"MODEL.IDM.STAGE must be from -1 to {len(stages) - 1} for this backbone.")
+    return stages

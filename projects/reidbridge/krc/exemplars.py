@@ -6,7 +6,7 @@ import numpy as np
 
 from reidbridge.data.crops import Crop
 from reidbridge.data.images import read_file
-from reidbridge.data.inspection import inspect
+from reidbridge.data.integrity import inspect
 from reidbridge.data.pool import Pool
 from reidbridge.errors import UserError, some
 from reidbridge.files import write_bytes

@@ -2,7 +2,6 @@
 
 import torch
 import torch.nn.functional as F
-from sklearn.linear_model import LogisticRegression
 from torch import Tensor, nn
 
 
@@ -23,6 +22,8 @@ class MemoryGate(nn.Module):
     @classmethod
     def telling_apart(cls, earlier: Tensor, newest: Tensor) -> "MemoryGate":
         """Fit to the memory model's [M, D] and [N, D] embeddings. The two sides count equally."""
+        from sklearn.linear_model import LogisticRegression  # which embedding does without
+
         rows = F.normalize(torch.cat([earlier, newest])).cpu()
         is_earlier = torch.arange(len(rows)) < len(earlier)
         fitted = LogisticRegression(class_weight="balanced").fit(rows.numpy(), is_earlier.numpy())

@@ -5,22 +5,22 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
-from reidbridge.config import CfgNode, differences
-from reidbridge.data.readers.catalog import Entry
-from reidbridge.data.crops import MissingSplit
-from reidbridge.data.inspection import ScoringSet, read_scoring_set
-from reidbridge.distributed import on_main
-from reidbridge.data.batch_sizes import check_batch_size
 from reidbridge.checkpoint.format import Checkpoint, Progress, SiteRecord
-from reidbridge.evaluation.evaluator import protocol
-from reidbridge.engine.plan import Plan, read_test
 from reidbridge.checkpoint.resuming import INCIDENTAL_KEYS, first_intact
 from reidbridge.checkpoint.run_folder import RunFolder
+from reidbridge.config import CfgNode, differences
+from reidbridge.data.batch_sizes import check_batch_size
+from reidbridge.data.crops import MissingSplit
+from reidbridge.data.readers.catalog import Entry
+from reidbridge.data.scoring_set import ScoringSet, read_scoring_set
+from reidbridge.distributed import on_main
+from reidbridge.engine.plan import Plan, read_test
 from reidbridge.engine.sites import PlannedSite, Site, SiteReader
 from reidbridge.errors import UserError, some
+from reidbridge.evaluation.evaluator import protocol
 from reidbridge.krc import transfer
+from reidbridge.krc.distillation import with_distillation
 from reidbridge.krc.exemplars import ExemplarStore
-from reidbridge.krc.losses import ONE_SIDED
 from reidbridge.krc.per_site import site_configs
 from reidbridge.krc.selection import build_selector
 
@@ -87,13 +87,8 @@ class StreamPlan(Plan):
             )
         if cfg.KRC.FORWARD_TRANSFER and data.TARGETS:
             raise UserError("KRC.FORWARD_TRANSFER trains each site alone, so all must be labelled.")
-        if cfg.KRC.DISTILLATION == "replay" and self.halves == 1:
-            raise UserError("KRC.DISTILLATION replay needs a reference half. Set KRC.REFERENCE.")
-        if data.TARGETS and not (cfg.KRC.REFRESH or cfg.KRC.DISTILLATION in (*ONE_SIDED, "none")):
-            raise UserError(
-                f"A frozen memory model knows no clusters, which {cfg.KRC.DISTILLATION} distils.\n"
-                "Set KRC.REFRESH True, or KRC.DISTILLATION replay."
-            )
+        learns = cfg.KRC.REFRESH or cfg.MODEL.TEACHER.MOMENTUM < 1
+        self.check_teaching(with_distillation(cfg), teacher_learns=learns)
         instances = [cfg.DATALOADER.NUM_INSTANCE]
         if cfg.KRC.REFERENCE == "exemplars":
             instances.append(self.exemplars_drawn)

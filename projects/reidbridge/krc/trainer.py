@@ -7,20 +7,19 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 
+from reidbridge.checkpoint.format import SiteRecord
 from reidbridge.config import CfgNode, with_overrides
+from reidbridge.data.batches import Half, Purpose, generator
 from reidbridge.data.pool import Pool
 from reidbridge.data.sampler import batches_by_site
 from reidbridge.distributed import on_main
-from reidbridge.data.batches import Half, Purpose, generator
-from reidbridge.checkpoint.format import SiteRecord
 from reidbridge.engine.sites import Site
 from reidbridge.engine.trainer import SiteTrainer
-from reidbridge.evaluation import Scores
+from reidbridge.evaluation.scoring import Scores
 from reidbridge.krc.gate import MemoryGate
 from reidbridge.krc.pair import ModelPair
 from reidbridge.krc.selection import build_selector
 from reidbridge.krc.stream import StreamPlan
-from reidbridge.modeling import PairedBaseline
 from reidbridge.registry import TRAINER_REGISTRY
 
 _GATE_IMAGES = 2000  # at most, of the earlier sites and of the newest
@@ -28,7 +27,11 @@ _GATE_IMAGES = 2000  # at most, of the earlier sites and of the newest
 
 @TRAINER_REGISTRY.register()
 class KRCTrainer(SiteTrainer):
-    """Visits DATASETS.NAMES and then TARGETS, one site at a time."""
+    """Visits DATASETS.NAMES and then TARGETS, one site at a time.
+
+    Args:
+        cfg: the run's config. The keys under KRC choose its reference half and its teacher.
+    """
 
     model: ModelPair
     plan: StreamPlan
@@ -55,17 +58,14 @@ class KRCTrainer(SiteTrainer):
         )
         return Half(pool, pool.labels, rows)
 
-    def rate_factors(self, site: Site) -> dict[PairedBaseline, float]:
-        trained = self.model.members if self.cfg.KRC.REFRESH else [self.model.working]
-        return dict(zip(trained, (1.0, site.cfg.KRC.MEMORY_LR_FACTOR), strict=False))
-
     def start_site(self, site: Site) -> None:
         """The last site's pair was scored and saved as it was; only now is it blended."""
         remembered = sum(record.had_memory for record in self.progress.history)
         self.model.consolidate(1 / (remembered + 1) if self.cfg.KRC.MODEL_CONSOLIDATION else 1)
         super().start_site(site)
-        if site.number and self.cfg.KRC.DISTILLATION != "none":
-            self.model.remember()
+
+    def is_taught(self, site: Site) -> bool:
+        return site.number > 0
 
     def finish_site(self, site: Site) -> SiteRecord:
         if self.cfg.KRC.MEMORY_GATE:

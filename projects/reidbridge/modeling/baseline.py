@@ -3,25 +3,32 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from fastreid.config import CfgNode, configurable
-from fastreid.utils.registry import Registry
 from torch import Tensor, nn
 
 from reidbridge.config import chosen, get_cfg, with_overrides
 from reidbridge.distributed import gather_rows
 from reidbridge.errors import UserError, suggest
-from reidbridge.modeling.backbones.build import build_backbone, chain, probe
-from reidbridge.modeling.weights.foreign import load_weights
+from reidbridge.modeling import stock_batches
+from reidbridge.modeling.backbones.build import build_backbone
+from reidbridge.modeling.backbones.stages import chain, probe
+from reidbridge.modeling.interface import Batch, ReIDModel
 from reidbridge.modeling.layers.head import HybridHead
-from reidbridge.modeling.losses.base import Labelling, LossHead, Outputs, add_terms
 from reidbridge.modeling.layers.norm import split_norms
-from reidbridge.modeling.weights.files import State
-from reidbridge.registry import META_ARCH_REGISTRY, REID_HEADS_REGISTRY, entries, lookup
-
-Batch = Mapping[str, Any]
+from reidbridge.modeling.losses.base import (
+    STATISTIC,
+    Labelling,
+    LossHead,
+    Outputs,
+    add_terms,
+    loss_heads,
+)
+from reidbridge.modeling.weights.files import State, member_state
+from reidbridge.modeling.weights.foreign import load_weights
+from reidbridge.registry import META_ARCH_REGISTRY, REID_HEADS_REGISTRY, entries, lookup_subclass
 
 # So that a stock fast-reid config builds the same network here.
 _STAND_INS = {"Baseline": "PairedBaseline", "EmbeddingHead": "HybridHead"}
@@ -32,16 +39,33 @@ def full_precision(device: torch.device) -> torch.autocast:
 
 
 @META_ARCH_REGISTRY.register()
-class PairedBaseline(nn.Module):
+class PairedBaseline(ReIDModel):
     """fast-reid's baseline for batches of a reference half followed by a current half.
 
-    In evaluation it maps [N, 3, H, W] RGB in 0-255, or a dict with such "images", to [N, D].
-    In training it returns a dict of losses, and the batch holds this rank's rows:
+    A training batch holds this rank's rows:
 
     - "images", and [N] "targets", "camids" and "indices";
     - "reference": whether the first half of the rows is a reference half;
     - "first_class" and "classes": the current site's rows of the classifier.
+
+    One from fast-reid's own loader will do. A subclass overrides `encode`.
+
+    Args:
+        backbone: [N, 3, H, W] to feature maps.
+        heads: pooling, the neck and the classifier.
+        losses: the loss heads by name.
+        pixel_mean, pixel_std: of each colour, in 0-255.
+        feature_width: the columns of `Outputs.features`.
+        per_domain: separate batch norms for the two halves.
+        group_size: consecutive images that share statistics; 0 is all of a domain.
+        compiled: run the backbone through torch.compile in training.
+        after_mixing: the modules that also see mixtures, and so have a third domain.
+        listed: the names of `losses`, each as often as it counts.
     """
+
+    kind = "single"
+    # Prefixes in checkpoints of this architecture that no embedding depends on.
+    training_only: ClassVar[tuple[str, ...]] = ()
 
     pixel_mean: Tensor
     pixel_std: Tensor
@@ -64,7 +88,7 @@ class PairedBaseline(nn.Module):
     ) -> None:
         super().__init__()
         self.backbone, self.heads, self.losses = backbone, heads, nn.ModuleDict(losses)
-        self.feature_width = feature_width
+        self.feature_width, self.mixes = feature_width, bool(after_mixing)
         self.repeats = Counter(listed)  # a head that is listed twice counts twice
         for name, values in (("pixel_mean", pixel_mean), ("pixel_std", pixel_std)):
             self.register_buffer(name, torch.tensor(values).float().view(1, 3, 1, 1), False)
@@ -77,11 +101,11 @@ class PairedBaseline(nn.Module):
 
     @classmethod
     def from_config(cls, cfg: CfgNode) -> dict[str, Any]:
-        losses = {
-            name: _subclass(REID_HEADS_REGISTRY, name, "MODEL.LOSSES.NAME", LossHead)(cfg)
-            for name in cfg.MODEL.LOSSES.NAME
-        }
-        head = _subclass(REID_HEADS_REGISTRY, cfg.MODEL.HEADS.NAME, "MODEL.HEADS.NAME", HybridHead)
+        if "TRAINER" not in cfg:
+            raise UserError("The config lacks reidbridge's keys. Call add_reidbridge_config(cfg).")
+        losses = {name: head(cfg) for name, head in loss_heads(cfg).items()}
+        name = _STAND_INS.get(cfg.MODEL.HEADS.NAME, cfg.MODEL.HEADS.NAME)
+        head = lookup_subclass(REID_HEADS_REGISTRY, name, "MODEL.HEADS.NAME", HybridHead)
         backbone = build_backbone(cfg)
         channels = probe(backbone, [backbone], cfg.INPUT.SIZE_TRAIN).shape[1]
         _check_width(cfg, channels)
@@ -99,19 +123,26 @@ class PairedBaseline(nn.Module):
             "compiled": cfg.MODEL.COMPILE,
         }
 
+    @classmethod
+    def build(cls, cfg: CfgNode) -> "PairedBaseline":
+        return build_baseline(cfg)
+
     @property
     def device(self) -> torch.device:
         return self.pixel_mean.device
 
     @property
-    def members(self) -> list["PairedBaseline"]:
-        """The networks being trained, the working model first."""
-        return [self]
+    def working(self) -> "PairedBaseline":  # type: ignore[override]
+        return self
 
     def forward(self, batch: Batch | Tensor) -> Any:
         if self.training:
             assert not isinstance(batch, Tensor), "Training takes a dict with labels."
-            return self.losses_of(self.outputs(batch))
+            if "classes" in batch:
+                return self.losses_of(self.outputs(batch))
+            terms = self.losses_of(self.outputs(stock_batches.completed(batch, self)))
+            # fast-reid's trainers add up every entry.
+            return {name: term for name, term in terms.items() if not name.startswith(STATISTIC)}
         maps = self.backbone(
             self.normalise(batch if isinstance(batch, Tensor) else batch["images"])
         )
@@ -122,7 +153,12 @@ class PairedBaseline(nn.Module):
         return (images - self.pixel_mean) / self.pixel_std
 
     def encode(self, images: Tensor, reference: bool) -> tuple[Tensor, Tensor | None]:
-        """This rank's feature maps, and the global mixing factors if mixtures follow them."""
+        """This rank's feature maps, and the global [M, 2] factors if mixtures follow them.
+
+        Args:
+            images: [N, 3, H, W], normalised.
+            reference: whether the first half of them is a reference half.
+        """
         return self.run([self.backbone], images), None
 
     def outputs(self, batch: Batch) -> Outputs:
@@ -136,9 +172,8 @@ class PairedBaseline(nn.Module):
             labels, cameras, indices = gather_rows(numbers, halves).T.contiguous()
             logits = self.heads.classify(embeddings, labels, batch["classes"])
         reference_rows = len(labels) // 2 if batch["reference"] else 0
-        return Outputs(
-            features, embeddings, logits, labels, cameras, indices, reference_rows, factors
-        )
+        per_row = features, embeddings, logits, labels, cameras, indices
+        return Outputs(*per_row, reference_rows, factors, batch["first_class"])
 
     def losses_of(self, outputs: Outputs) -> dict[str, Tensor]:
         terms: dict[str, Tensor] = {}
@@ -152,33 +187,29 @@ class PairedBaseline(nn.Module):
     def start_site(self, first_class: int, capacity: int, images: int, batch_size: int) -> None:
         """Keep the classifier's rows before `first_class`, and make room for a new site's."""
         self.heads.resize(first_class, capacity)
-        for head in self._loss_heads():
+        for head in self.loss_heads():
             head.start_site(images, batch_size, self.feature_width)
 
     def relabel(self, labelling: Labelling) -> None:
         self.heads.write_centroids(labelling.embeddings, labelling.labels, labelling.first_class)
-        for head in self._loss_heads():
+        for head in self.loss_heads():
             head.relabel(labelling)
 
     def load_weights(self, state: State, source: object) -> None:
-        """Start from any re-ID checkpoint. Of KRC's pair, the working model is taken."""
-        load_weights(self, member_state(state, "working") or state, source)
+        """Of a model with a teacher, the working network is taken."""
+        architectures = entries(META_ARCH_REGISTRY).values()
+        optional = [name for each in architectures for name in getattr(each, "training_only", ())]
+        load_weights(self, member_state(state, "working") or state, source, tuple(optional))
 
-    def _loss_heads(self) -> list[LossHead]:
+    def loss_heads(self) -> list[LossHead]:
         return [head for head in self.losses.values() if isinstance(head, LossHead)]
 
 
-def member_state(state: State, member: str) -> State:
-    prefix = f"{member}."
-    return {
-        name.removeprefix(prefix): value for name, value in state.items() if name.startswith(prefix)
-    }
-
-
-def build_model(cfg: CfgNode) -> PairedBaseline:
-    """The model of a config, on the CPU."""
+def build_baseline(cfg: CfgNode) -> PairedBaseline:
+    """The network that MODEL.META_ARCHITECTURE names, on the CPU."""
+    name = _STAND_INS.get(cfg.MODEL.META_ARCHITECTURE, cfg.MODEL.META_ARCHITECTURE)
     key = "MODEL.META_ARCHITECTURE"
-    model = _subclass(META_ARCH_REGISTRY, cfg.MODEL.META_ARCHITECTURE, key, PairedBaseline)(cfg)
+    model = lookup_subclass(META_ARCH_REGISTRY, name, key, PairedBaseline)(cfg)
     if "MODEL.FREEZE_LAYERS" in chosen(cfg) and cfg.SOLVER.FREEZE_ITERS:
         _check_patterns(cfg.MODEL.FREEZE_LAYERS, [name for name, _ in model.named_modules()])
     return model
@@ -205,18 +236,3 @@ def _check_width(cfg: CfgNode, channels: int) -> None:
             f"{key} {given} has no effect: this backbone gives {channels} channels.\n"
             "Leave it out. MODEL.HEADS.EMBEDDING_DIM sets the length of the embeddings."
         )
-
-
-def _subclass(registry: Registry, name: str, key: str, base: type) -> Any:
-    found = lookup(registry, _STAND_INS.get(name, name), key)
-    usable = {
-        other: part
-        for other, part in entries(registry).items()
-        if isinstance(part, type) and issubclass(part, base)
-    }
-    if found not in usable.values():
-        raise UserError(
-            f"{key}: {name} is not supported, as it is no subclass of reidbridge.{base.__name__}.\n"
-            f"Use one of {', '.join(sorted(usable))}, or a subclass of your own."
-        )
-    return found

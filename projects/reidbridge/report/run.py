@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-from reidbridge.config import parse_config
 from reidbridge.checkpoint.run_folder import RunFolder, parse_record, read_record
+from reidbridge.config import parse_config
 from reidbridge.errors import UserError
 
 Record = dict[str, Any]

@@ -15,8 +15,8 @@ import numpy as np
 from fastreid.data.datasets.bases import ImageDataset
 
 from reidbridge.data.crops import SPLITS, Crop, MissingSplit, Split
-from reidbridge.data.readers.folders import SPLIT_FOLDERS, by_name
 from reidbridge.data.images import find_images
+from reidbridge.data.readers.folders import SPLIT_FOLDERS, by_name
 from reidbridge.errors import UserError
 from reidbridge.registry import DATASET_REGISTRY, entries
 

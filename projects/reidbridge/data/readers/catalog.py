@@ -6,8 +6,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from reidbridge.data.readers.benchmarks import Benchmark
 from reidbridge.data.crops import Crop, MissingSplit, Split
+from reidbridge.data.readers import cuhk03, generated  # noqa: F401  (which register theirs)
+from reidbridge.data.readers.benchmarks import Benchmark
 from reidbridge.data.readers.folders import Folder, is_named_zero, wrappers
 from reidbridge.data.readers.identities import is_junk, is_zero, without_junk
 from reidbridge.data.readers.manifest import Manifest

@@ -2,12 +2,10 @@
 
 from pathlib import Path
 
-import h5py
-import scipy.io
 from PIL import Image
 
-from reidbridge.data.readers.benchmarks import MarketLayout, register
 from reidbridge.data.crops import Crop, Split
+from reidbridge.data.readers.benchmarks import MarketLayout, register
 from reidbridge.files import cache_folder, filled_once
 
 _SHOTS_PER_CAMERA = 5
@@ -28,6 +26,8 @@ class CUHK03(MarketLayout):
     def read_split(cls, folder: Path, split: Split) -> list[Crop]:
         if folder.name == "cuhk03-np":
             return super().read_split(folder / cls.boxes, split)
+        import scipy.io  # here, like h5py, since only this release needs them
+
         images = _unpacked(folder / "cuhk03_release" / "cuhk-03.mat", cls.boxes)
         with (folder / f"cuhk03_new_protocol_config_{cls.boxes}.mat").open("rb") as file:
             protocol = scipy.io.loadmat(file, squeeze_me=True)
@@ -49,6 +49,8 @@ def _unpacked(release: Path, boxes: str) -> Path:
     """The release's images as files in the cache, under the names that the protocol uses."""
 
     def unpack(folder: Path) -> None:
+        import h5py
+
         with h5py.File(release) as mat:
             for pair, people in enumerate(mat[boxes][0], start=1):
                 for person, shots in enumerate(mat[people][:].T, start=1):

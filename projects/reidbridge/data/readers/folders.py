@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from reidbridge.data.crops import Crop, MissingSplit, NoIdentities, Split
+from reidbridge.data.images import SUFFIXES, find_images, holds_images
 from reidbridge.data.readers.folder_names import is_split_name, slashed, why_not_people
 from reidbridge.data.readers.identities import doubt_about, spelt_alike
-from reidbridge.data.images import SUFFIXES, find_images, holds_images
 from reidbridge.errors import UserError, some
 
 logger = logging.getLogger(__name__)

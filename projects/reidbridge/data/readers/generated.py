@@ -10,8 +10,8 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 from PIL import Image, ImageDraw, ImageFilter
 
-from reidbridge.data.readers.benchmarks import MarketLayout, register
 from reidbridge.data.crops import Crop, Split
+from reidbridge.data.readers.benchmarks import MarketLayout, register
 from reidbridge.data.readers.folders import SPLIT_FOLDERS
 from reidbridge.files import cache_folder, filled_once
 

@@ -1,17 +1,17 @@
-"""What a loss head is given, and the heads that fast-reid's loss names stand for."""
+"""What a loss head is, and what it is given."""
 
 import itertools
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Literal
 
-import torch.nn.functional as F
-from fastreid.config import CfgNode, configurable
-from fastreid.modeling.losses import pairwise_circleloss, pairwise_cosface, triplet_loss
+from fastreid.config import CfgNode
 from torch import Tensor, nn
 
 from reidbridge.modeling.layers.resizing import adopt_saved_shapes
-from reidbridge.registry import REID_HEADS_REGISTRY
+from reidbridge.registry import REID_HEADS_REGISTRY, lookup_subclass
+
+Rows = Literal["reference", "current", "real"]  # the names of slices of `Outputs`
 
 STATISTIC = "stats/"  # the prefix of entries that are logged but not added to the loss
 _LOGGED_BESIDE_TERMS = ("total_loss", "lr", "iteration", "site", "format_version")
@@ -32,6 +32,13 @@ class Outputs:
     indices: Tensor  # [R + C], each image's number within its half's data
     reference_rows: int
     factors: Tensor | None = None  # [M, 2], the shares of reference and current in each mixture
+    first_class: int = 0  # the logits before it are those of the source or of earlier sites
+    # The teacher's view, without gradients, of at least the rows that a head `needs_teacher` for.
+    teacher: "Outputs | None" = None
+
+    def detach(self) -> "Outputs":
+        tensors = {name: v.detach() for name, v in vars(self).items() if isinstance(v, Tensor)}
+        return replace(self, **tensors)  # type: ignore[arg-type]
 
     @property
     def reference(self) -> slice:
@@ -64,14 +71,34 @@ class LossHead(nn.Module):
     """A term of the loss. Register a subclass and list it in MODEL.LOSSES.NAME.
 
     It is built as ``cls(cfg)``. Keep any state in buffers, which checkpoints save at any shape.
+
+    Attributes:
+        needs_teacher: the rows for which the head reads `Outputs.teacher`. Setting it gives the
+            model a teacher. There is none at the first site of a stream.
+        needs_teachers_classes: whether it reads the teacher's logits from `first_class` on, which
+            a frozen teacher cannot give for clusters.
     """
+
+    needs_teacher: Rows | None = None
+    needs_teachers_classes = False
 
     def __init__(self, cfg: CfgNode | None = None) -> None:
         super().__init__()
         self.register_load_state_dict_pre_hook(adopt_saved_shapes)
 
+    @classmethod
+    def classification_share(cls, cfg: CfgNode) -> float:
+        """The share of the cross-entropy that this head takes over in a batch with mixtures."""
+        return 0.0
+
     def start_site(self, images: int, batch_size: int, feature_width: int) -> None:
-        """Prepare for a site at which the two halves draw on `images` in all."""
+        """Prepare for a site.
+
+        Args:
+            images: how many the two halves draw on in all.
+            batch_size: the real rows of the global batch.
+            feature_width: the columns of `Outputs.features`.
+        """
 
     def relabel(self, labelling: Labelling) -> None:
         """Take note of new labels: once at a labelled site, each epoch at an unlabelled one."""
@@ -81,87 +108,12 @@ class LossHead(nn.Module):
         raise NotImplementedError
 
 
-@REID_HEADS_REGISTRY.register()
-class CrossEntropyLoss(LossHead):
-    """Smoothed cross-entropy of both halves.
-
-    Where the prediction bridge trains the mixtures, this term gives up its share μ1 (IDM Eq. 9).
-    """
-
-    @configurable
-    def __init__(self, *, smoothing: float, weight: float = 1.0, bridge_share: float = 0.0) -> None:
-        super().__init__()
-        self.smoothing, self.weight, self.bridge_share = smoothing, weight, bridge_share
-
-    @classmethod
-    def from_config(cls, cfg: CfgNode) -> dict[str, Any]:
-        bridged = "BridgePredictionLoss" in cfg.MODEL.LOSSES.NAME
-        return {
-            "smoothing": cfg.MODEL.LOSSES.CE.EPSILON,
-            "weight": cfg.MODEL.LOSSES.CE.SCALE,
-            "bridge_share": cfg.MODEL.IDM.MU1 if bridged else 0.0,
-        }
-
-    def forward(self, outputs: Outputs) -> dict[str, Tensor]:
-        weight = self.weight * (1 if outputs.factors is None else 1 - self.bridge_share)
-        logits = outputs.logits[outputs.real]
-        loss = F.cross_entropy(logits, outputs.labels, label_smoothing=self.smoothing)
-        return {"loss_cls": weight * loss}
-
-
-@REID_HEADS_REGISTRY.register()
-class TripletLoss(LossHead):
-    """fast-reid's triplet loss over both halves together."""
-
-    @configurable
-    def __init__(
-        self, *, margin: float, weight: float = 1.0, normalise: bool = False, hard: bool = True
-    ) -> None:
-        super().__init__()
-        self.weight, self.options = weight, (margin, normalise, hard)
-
-    @classmethod
-    def from_config(cls, cfg: CfgNode) -> dict[str, Any]:
-        options = cfg.MODEL.LOSSES.TRI
-        return {
-            "margin": options.MARGIN,
-            "weight": options.SCALE,
-            "normalise": options.NORM_FEAT,
-            "hard": options.HARD_MINING,
-        }
-
-    def forward(self, outputs: Outputs) -> dict[str, Tensor]:
-        loss = triplet_loss(outputs.features[outputs.real], outputs.labels, *self.options)
-        return {"loss_triplet": self.weight * loss}
-
-
-class _PairwiseLoss(LossHead):
-    key: str
-    function: Any
-
-    @configurable
-    def __init__(self, *, margin: float, gamma: float, weight: float = 1.0) -> None:
-        super().__init__()
-        self.weight, self.options = weight, (margin, gamma)
-
-    @classmethod
-    def from_config(cls, cfg: CfgNode) -> dict[str, Any]:
-        options = cfg.MODEL.LOSSES[cls.key]
-        return {"margin": options.MARGIN, "gamma": options.GAMMA, "weight": options.SCALE}
-
-    def forward(self, outputs: Outputs) -> dict[str, Tensor]:
-        loss = self.function(outputs.features[outputs.real], outputs.labels, *self.options)
-        return {f"loss_{self.key.lower()}": self.weight * loss}
-
-
-@REID_HEADS_REGISTRY.register()
-class CircleLoss(_PairwiseLoss):
-    key, function = "CIRCLE", staticmethod(pairwise_circleloss)
-
-
-@REID_HEADS_REGISTRY.register()
-class Cosface(_PairwiseLoss):
-    key, function = "COSFACE", staticmethod(pairwise_cosface)
+def loss_heads(cfg: CfgNode) -> dict[str, type[LossHead]]:
+    """The classes that MODEL.LOSSES.NAME lists."""
+    return {
+        name: lookup_subclass(REID_HEADS_REGISTRY, name, "MODEL.LOSSES.NAME", LossHead)
+        for name in cfg.MODEL.LOSSES.NAME
+    }
 
 
 def add_terms(terms: dict[str, Tensor], more: Mapping[str, Tensor]) -> None:

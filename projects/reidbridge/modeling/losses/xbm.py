@@ -1,4 +1,4 @@
-"""Cross-batch memory (Wang et al., CVPR 2020) as IDM uses it."""
+"""Cross-batch memory (Wang et al., CVPR 2020)."""
 
 from typing import Any
 
@@ -20,7 +20,7 @@ class XBMLoss(LossHead):
     """A triplet loss whose hardest positives and negatives come from a queue of past features.
 
     `stale` says what re-clustering does to the current site's entries: "keep" their old cluster
-    ids (the authors' code), "drop" them, or "relabel" them with their images' new ids.
+    ids, "drop" them, or "relabel" them with their images' new ids.
     `normalise` and `hard` choose the distance and the mining, as in `TripletLoss`.
     """
 

@@ -61,6 +61,13 @@ def tensors_in(content: Mapping[str, Any]) -> State:
     }
 
 
+def member_state(state: State, member: str) -> State:
+    prefix = f"{member}."
+    return {
+        name.removeprefix(prefix): value for name, value in state.items() if name.startswith(prefix)
+    }
+
+
 def load_strictly(
     module: nn.Module, state: State, source: object, optional: Callable[[str], bool]
 ) -> None:

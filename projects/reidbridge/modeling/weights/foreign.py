@@ -1,4 +1,4 @@
-"""Starting from any re-ID checkpoint: ours, stock fast-reid's, or IDM's or KRC's own code's."""
+"""Starting from any re-ID checkpoint: ours, stock fast-reid's, or the papers' authors'."""
 
 import re
 
@@ -20,20 +20,21 @@ _RENAMES = {
 }
 _IDM_STEM = re.compile(r"conv\.conv1\.|base\.0\.")
 # Only training uses these, and a new run makes its own.
-_DROPPED = re.compile(r"heads\.weight|(heads\.)?classifier\.|losses\.|idm\d\.|pixel_")
+_DROPPED = ("heads.weight", "heads.classifier.", "classifier.", "losses.", "pixel_")
 
 
-def load_weights(model: nn.Module, state: State, source: object) -> None:
-    """Load every tensor that embeddings depend on into one model, or refuse."""
+def load_weights(model: nn.Module, state: State, source: object, optional: tuple[str, ...]) -> None:
+    """Load every tensor that embeddings depend on into one network, or refuse.
+
+    Names that start with any of `optional` are loaded where they fit.
+    """
     state = _join_branches({_our_name(name): value for name, value in state.items()})
     for prefix, module in model.named_modules():
         if isinstance(module, DomainNorm):
             for name in state.keys() & {f"{prefix}.{leaf}" for leaf in module.state_dict()}:
                 state[name] = _with_domains(state[name], module.domains)
-    kept = {name: value for name, value in state.items() if not _DROPPED.match(name)}
-    load_strictly(
-        model, kept, source, lambda name: bool(_DROPPED.match(name)) or name.startswith("mixer.")
-    )
+    kept = {name: value for name, value in state.items() if not name.startswith(_DROPPED)}
+    load_strictly(model, kept, source, lambda name: name.startswith((*_DROPPED, *optional)))
 
 
 def stem_pool_of(state: State) -> str:

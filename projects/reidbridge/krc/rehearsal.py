@@ -16,28 +16,6 @@ from torch import Tensor
 from reidbridge.modeling.losses.base import LossHead, Outputs
 from reidbridge.registry import REID_HEADS_REGISTRY
 
-ONE_SIDED = ("lwf", "replay")  # these guard the earlier sites' logits only
-
-
-def distillation(own: Tensor, other: Tensor, temperature: float, form: str) -> Tensor:
-    """Eq. 1 and Eq. 5 on [N, classes] logits. No gradient reaches `other`.
-
-    Both symmetric forms are T²/2 · [KL(p‖m) + KL(q‖m)]. In "jensen_shannon", the paper's, m is the
-    mean of p and q; in "mean_logits", the authors' code's, it is the softmax of the mean logits.
-    The one-sided forms are T² · KL(q‖p).
-    """
-    own, other = own / temperature, other.detach() / temperature
-    log_p, log_q = own.log_softmax(1), other.log_softmax(1)
-    if form in ONE_SIDED:
-        return temperature**2 * _divergence(log_q, log_p)
-    log_m = (own + other) / 2 if form == "mean_logits" else torch.logaddexp(log_p, log_q)
-    log_m = log_m.log_softmax(1)
-    return temperature**2 / 2 * (_divergence(log_p, log_m) + _divergence(log_q, log_m))
-
-
-def _divergence(log_p: Tensor, log_q: Tensor) -> Tensor:
-    return F.kl_div(log_q, log_p, reduction="batchmean", log_target=True)
-
 
 def soft_triplet_loss(
     features: Tensor, labels: Tensor, margin: float, normalise: bool = False, hard: bool = True

@@ -1,0 +1,72 @@
+"""Everything that is settled and checked before a run writes its first file."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+
+from reidbridge.checkpoint.format import Checkpoint, Progress
+from reidbridge.checkpoint.resuming import checkpoint_to_resume
+from reidbridge.checkpoint.run_folder import RunFolder
+from reidbridge.checkpoint.weights import Weights, with_stem_pool, without_pretraining
+from reidbridge.clustering.labeller import build_labeller
+from reidbridge.config import CfgNode, refuse_idle_keys, with_overrides
+from reidbridge.data.batch_sizes import group_size
+from reidbridge.distributed import on_main
+from reidbridge.engine.plan import Plan
+from reidbridge.engine.sites import Site, SiteReader
+from reidbridge.modeling.interface import ReIDModel
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Start:
+    """Where a run begins: at a checkpoint, at MODEL.WEIGHTS, or at neither."""
+
+    plan: Plan
+    sites: list[Site]  # those still to be finished
+    saved: Checkpoint | None
+    weights: Weights | None
+
+    @classmethod
+    def find(cls, cfg: CfgNode, trainer: type, plan_type: type[Plan], resume: bool) -> "Start":
+        folder = RunFolder(cfg.OUTPUT_DIR)
+        resumed = checkpoint_to_resume(folder, resume)
+        saved = resumed or plan_type.starting_point(cfg)
+        weights = Weights(cfg.MODEL.WEIGHTS) if cfg.MODEL.WEIGHTS and not saved else None
+        if saved:
+            cfg = with_stem_pool(cfg, saved.cfg.MODEL.BACKBONE.STEM_POOL)
+        elif weights:
+            cfg = with_stem_pool(cfg, weights.stem_pool)
+        on_main(lambda: folder.check_writable(cfg))
+
+        progress = saved.progress if saved else Progress()
+        plan = plan_type(cfg, progress)
+        plan.check_config()
+        inherited = [record.name for record in progress.history if record.inherited]
+        refuse_idle_keys(cfg, trainer, resumed.cfg if resumed else None, inherited)
+        if resumed:
+            plan.check_resume(resumed)
+        elif saved:
+            plan.check_continues(saved)
+        plan.read_tests()
+        sites = plan.read_sites(SiteReader(progress, plan.tests.values()))
+        for site in sites:
+            build_labeller(site.cfg)
+        return cls(plan, sites, saved, weights)
+
+    def model(self, build: Callable[[CfgNode], ReIDModel]) -> ReIDModel:
+        """With its starting weights, on the CPU."""
+        group = group_size(self.plan.cfg, self.plan.half_size)
+        if group != self.plan.cfg.MODEL.BN.GROUP_SIZE:
+            logger.warning("BN groups hold %d images, so that they divide the batch.", group)
+        cfg = with_overrides(self.plan.cfg, ["MODEL.BN.GROUP_SIZE", group])
+        torch.manual_seed(cfg.SEED)
+        model = build(without_pretraining(cfg) if self.saved or self.weights else cfg)
+        if self.saved:
+            self.saved.restore(model)
+        elif self.weights:
+            self.weights.load_into(model, cfg, for_scoring=False)
+        return model

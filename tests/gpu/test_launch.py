@@ -9,7 +9,7 @@ import torch.distributed as dist
 from fastreid.utils import comm
 
 from reidbridge import UserError, distributed
-from reidbridge.engine.launch import Cluster, launch
+from reidbridge.engine.launch import Job, launch
 
 URL = "tcp://127.0.0.1:1"
 
@@ -46,29 +46,29 @@ def life(gpu, rank, ranks, local_size):
 
 
 @pytest.mark.parametrize(
-    ("device", "cluster", "gpu_of_rank"),
+    ("device", "job", "gpu_of_rank"),
     [
-        ("cuda", Cluster(4), {0: 0, 1: 1, 2: 2, 3: 3}),
-        ("cuda", Cluster(2, 2, 1, URL), {2: 0, 3: 1}),  # where NCCL would guess GPUs 2 and 3
-        ("cuda", Cluster(1, 2, 1, URL), {1: 0}),
-        ("cuda:3", Cluster(1, 2, 0, URL), {0: 3}),
-        ("cuda:1", Cluster(2), {0: 1, 1: 2}),
+        ("cuda", Job(4), {0: 0, 1: 1, 2: 2, 3: 3}),
+        ("cuda", Job(2, 2, 1, URL), {2: 0, 3: 1}),  # where NCCL would guess GPUs 2 and 3
+        ("cuda", Job(1, 2, 1, URL), {1: 0}),
+        ("cuda:3", Job(1, 2, 0, URL), {0: 3}),
+        ("cuda:1", Job(2), {0: 1, 1: 2}),
     ],
 )
-def test_each_rank_takes_its_gpu_before_it_meets_the_others(calls, device, cluster, gpu_of_rank):
-    launch(lambda: calls.append("work"), device, cluster)
-    sizes = cluster.processes * cluster.machines, cluster.processes
+def test_each_rank_takes_its_gpu_before_it_meets_the_others(calls, device, job, gpu_of_rank):
+    launch(lambda: calls.append("work"), device, job)
+    sizes = job.processes * job.machines, job.processes
     assert calls == [call for rank, gpu in gpu_of_rank.items() for call in life(gpu, rank, *sizes)]
 
 
 @pytest.mark.parametrize(("device", "gpu"), [("cuda", 1), ("cuda:2", 3)])
 def test_so_it_does_under_torchrun(calls, torchrun, device, gpu):
-    launch(lambda: calls.append("work"), device, Cluster())
+    launch(lambda: calls.append("work"), device, Job())
     assert calls == life(gpu, None, None, 2)
 
 
 def test_processes_on_the_cpu_leave_the_gpus_alone(calls):
-    launch(lambda: None, "cpu", Cluster(1, 2, 1, URL))
+    launch(lambda: None, "cpu", Job(1, 2, 1, URL))
     assert calls == [("gloo", "None", 1, 2), ("local", 1), "leave"]
 
 
@@ -77,13 +77,13 @@ def test_processes_on_the_cpu_leave_the_gpus_alone(calls):
 )
 def test_more_processes_than_gpus_are_refused_before_any_starts(calls, device, count, remedy):
     with pytest.raises(UserError, match=remedy):
-        launch(lambda: None, device, Cluster(count))
+        launch(lambda: None, device, Job(count))
     assert not calls
 
 
 def test_flags_that_contradict_torchrun_are_refused(calls, torchrun):
     with pytest.raises(UserError, match="Leave out --num-gpus"):
-        launch(lambda: None, "cuda", Cluster(4))
+        launch(lambda: None, "cuda", Job(4))
 
 
 @pytest.mark.parametrize(
@@ -107,7 +107,7 @@ def test_a_ranks_fault_is_shown_and_not_its_peers_lost_connection(
 
     monkeypatch.setattr(torch.multiprocessing, "spawn", spawn)
     with pytest.raises(UserError, match=message):
-        launch(work, "cuda", Cluster(2))
+        launch(work, "cuda", Job(2))
 
 
 def test_the_others_wait_patiently_for_the_main_rank_and_get_tensors_on_their_own_gpu(monkeypatch):

@@ -48,7 +48,7 @@ def model_and_batch(config):
     paired = cfg.TRAINER != "SiteTrainer"
     model = ModelPair(cfg) if paired else build_model(cfg)
     labels, cameras = torch.arange(16) // 4, torch.arange(16) % 2
-    working = model.members[0]
+    working = model.working
     working.start_site(first_class=0, capacity=4, images=32, batch_size=16)
     width = working.heads.weight.shape[1]
     working.relabel(Labelling(F.normalize(torch.ones(16, width)), labels, cameras, 0))

@@ -1,10 +1,10 @@
 import pytest
 import torch
 import torch.nn.functional as F
-from reidbridge.krc.losses import distillation
 
 from references import assert_matches, authors
-from reidbridge import Outputs, load_config
+from reidbridge import REID_HEADS_REGISTRY, Outputs, load_config
+from reidbridge.krc.distillation import with_distillation
 from reidbridge.krc.rehearsal import RehearsalLoss
 from support import KRC
 
@@ -14,10 +14,18 @@ def given():
     return authors("krc")
 
 
+def distillation(own, other, form):
+    """By the head that KRC.DISTILLATION selects, with every class an earlier one."""
+    cfg = with_distillation(load_config(KRC, ["KRC.DISTILLATION", form]))
+    head, labels = REID_HEADS_REGISTRY.get(cfg.MODEL.LOSSES.NAME[-1])(cfg), torch.zeros(len(own))
+    teacher = Outputs(other, other, other, labels, labels, labels, 0).detach()
+    return head(Outputs(own, own, own, labels, labels, labels, 0, None, 11, teacher))["loss_anti"]
+
+
 def test_distillation_and_its_gradients_match_the_authors(given):
     working, memory = (given[f"logits_{side}"].requires_grad_() for side in ("working", "memory"))
-    anti = distillation(working, memory, 2, "mean_logits")
-    cali = distillation(memory, working, 2, "mean_logits")
+    anti = distillation(working, memory, "mean_logits")
+    cali = distillation(memory, working, "mean_logits")
     (anti + cali).backward()
     assert_matches(anti, given["loss_anti"])
     assert_matches(cali, given["loss_cali"])
@@ -26,13 +34,13 @@ def test_distillation_and_its_gradients_match_the_authors(given):
 
 
 def test_the_papers_jensen_shannon_form(given):
-    found = distillation(given["logits_working"], given["logits_memory"], 2, "jensen_shannon")
+    found = distillation(given["logits_working"], given["logits_memory"], "jensen_shannon")
     assert_matches(found, 1.153756)
 
 
 def test_lwf_is_the_divergence_from_the_old_model(given):
     p, q = ((given[f"logits_{side}"] / 2).softmax(1) for side in ("working", "memory"))
-    found = distillation(given["logits_working"], given["logits_memory"], 2, "lwf")
+    found = distillation(given["logits_working"], given["logits_memory"], "lwf")
     assert_matches(found, 4 * (q * (q / p).log()).sum(1).mean())
 
 

@@ -33,6 +33,7 @@ def test_resnet_50_trains_with_a_third_branch_after_the_mixer(stage, first_mixed
     images, labels = 255 * torch.rand(4, 3, 32, 16), torch.arange(4)
     batch = dict.fromkeys(["targets", "camids", "indices"], labels) | {
         "reference": True,
+        "first_class": 0,
         "classes": 4,
     }
     before = images.clone()
@@ -45,7 +46,7 @@ def test_resnet_50_trains_with_a_third_branch_after_the_mixer(stage, first_mixed
 
 def test_a_backbone_without_stages_is_refused_by_name():
     osnet = ["MODEL.BACKBONE.NAME", "build_osnet_backbone", "MODEL.BACKBONE.DEPTH", "x0_25"]
-    with pytest.raises(UserError, match="inside OSNet"):
+    with pytest.raises(UserError, match="OSNet cannot be cut"):
         model_of(*osnet, "MODEL.BACKBONE.STEM_POOL", "fastreid")
 
 

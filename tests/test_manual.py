@@ -1,5 +1,6 @@
 """Runs the manual's bash and python blocks, with training cut to the tests' size."""
 
+import json
 import re
 import shlex
 import shutil
@@ -9,10 +10,15 @@ import numpy as np
 import pytest
 
 import reidbridge
-from support import ROOT, TINY, records, results, succeeds
+from support import ROOT, TINY, assert_same_weights, records, results, saved, succeeds
 
 SMALL = [part for pair in TINY.items() for part in pair]
-PAGES = [ROOT / "README.md", ROOT / "datasets/README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [
+    ROOT / "README.md",
+    ROOT / "CHANGELOG.md",
+    ROOT / "datasets/README.md",
+    *sorted((ROOT / "docs").glob("*.md")),
+]
 
 
 def follow(page, folder):
@@ -65,10 +71,37 @@ def test_from_two_folders_to_a_deployed_model(datasets, folder):
     assert (folder / "logs/mine/report.html").exists()
 
 
-def test_the_worked_example(folder):
+def test_the_worked_examples(folder):
     assert len(follow("extending.md", folder)["labels"]) == 500
     assert records(folder / "logs/extended", "loss_gap")
     assert results(folder / "logs/extended")["clustering"]["clusters"] == 60
+
+    run = folder / "logs/less_forget"
+    assert len((folder / "less_forget.py").read_text().splitlines()) < 30
+    assert {step["site"] for step in records(run, "loss_less_forget")} == {1, 2}
+    lengths = saved(run)["model"]["working.heads.weight"].norm(dim=1).numpy()
+    assert lengths[120:].mean() == pytest.approx(lengths[:120].mean(), rel=1e-6)
+
+
+def test_inside_a_fast_reid_script(folder):
+    found = follow("fast-reid.md", folder)
+    ours = results(folder / "logs/IDM/quickstart")["datasets"]["GeneratedSubway"]
+    for metric in ("mAP", "Rank-1", "Rank-10", "mINP"):
+        assert found["scores"][metric] == pytest.approx(ours[metric], abs=0.01)
+    assert found["losses"].keys() == {
+        f"loss_{name}" for name in ("cls", "triplet", "xbm", "bridge_pred", "bridge_feat", "div")
+    }
+    assert found["model"].mixer.fc1.weight.grad.any()
+
+    written = [json.loads(line) for line in (folder / "watched.json").read_text().splitlines()]
+    assert written[0].keys() >= {"total_loss", "loss_xbm", "lr", "GeneratedSubway/mAP"}
+    assert written[-1]["time"] > 0
+    steps = [value for value, _ in found["trainer"].storage.history("total_loss").values()]
+    recorded = records(folder / "logs/watched", "total_loss")
+    assert [line["total_loss"] for line in recorded] == pytest.approx(
+        np.reshape(steps, (2, 2)).mean(1)
+    )
+    assert_same_weights(folder / "logs/watched", folder / "logs/IDM/quickstart")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))

@@ -127,6 +127,10 @@ def test_a_users_own_loss_data_set_and_clusterer(tmp_path):
     assert results(tmp_path)["clustering"]["clusters"] == 5
 
 
+def test_a_key_of_another_trainer_is_refused(krc_run, tmp_path):
+    assert "TRAINER KRCTrainer" in refusal(IDM, tmp_path, {"KRC.FROM_RUN": krc_run})
+
+
 def test_fewer_identities_than_a_batch_holds(tmp_path):
     assert results(train(IDM, tmp_path, {"SOLVER.IMS_PER_BATCH": 128}))["datasets"]
 

@@ -185,7 +185,13 @@ class PairedBaseline(ReIDModel):
         return terms
 
     def start_site(self, first_class: int, capacity: int, images: int, batch_size: int) -> None:
-        """Keep the classifier's rows before `first_class`, and make room for a new site's."""
+        """Keep the classifier's rows before `first_class`, and make room for a new site's.
+
+        Args:
+            first_class: the rows to keep.
+            capacity: the rows in all.
+            images, batch_size: as for `LossHead.start_site`.
+        """
         self.heads.resize(first_class, capacity)
         for head in self.loss_heads():
             head.start_site(images, batch_size, self.feature_width)

@@ -1,3 +1,4 @@
+import functools
 import tracemalloc
 
 import numpy as np
@@ -8,8 +9,8 @@ from scipy import sparse
 from sklearn.metrics import adjusted_rand_score
 
 from references import assert_matches, authors, same_partition
-from reidbridge import UserError, pseudo_labels
-from reidbridge.clustering import jaccard, neighbours
+from reidbridge import UserError, load_config, pseudo_labels
+from reidbridge.clustering import JaccardDBSCAN, crowds, graph, jaccard, neighbours
 
 
 @pytest.fixture(params=[1024, 64], ids=["one block", "many blocks"])
@@ -44,9 +45,20 @@ def test_the_camera_aware_distance_and_clusters_match_the_authors(given):
     features, cameras = given["features"], given["cameras"]
     lists = neighbours.exact_neighbours(features, jaccard.CAMERA_LIST_SIZES, cameras)
     assert_matches(dense(jaccard.encode_by_camera(features, lists)), given["camera_aware_distance"])
-    assert same_partition(pseudo_labels(features, cameras), given["camera_aware_labels"])
+    published = functools.partial(pseudo_labels, assume_crossing=True)
+    assert same_partition(published(features, cameras), given["camera_aware_labels"])
     named = [f"door {camera}" for camera in cameras.tolist()]
-    assert same_partition(pseudo_labels(features.numpy() * 3, named), given["camera_aware_labels"])
+    assert same_partition(published(features.numpy() * 3, named), given["camera_aware_labels"])
+
+
+def test_the_config_can_select_the_published_centring_and_distance():
+    given = authors("jaccard")
+    features, cameras = given["features"].clone(), np.asarray(given["cameras"])
+    settings = ["CLUSTER.ASSUME_CROSSING", "True", "CLUSTER.EPS", "0.6"]
+    labels = JaccardDBSCAN(load_config("configs/IDM/own_data.yml", settings))(features, cameras)
+    for camera in np.unique(cameras):
+        features[cameras == camera] -= features[cameras == camera].mean(0)
+    assert same_partition(labels, pseudo_labels(features, cameras, assume_crossing=True))
 
 
 @pytest.mark.parametrize("within", [0.1, 0.4, 0.6, 0.9, 0.99])
@@ -78,7 +90,9 @@ def test_centring_removes_what_a_camera_adds():
 @pytest.mark.parametrize("cameras", [None, np.arange(6000) % 4])
 def test_approximate_neighbours_give_nearly_the_exact_clusters(cameras):
     features, _ = people(300, 20)
-    exact, approximate = (pseudo_labels(features, cameras, approximate=a) for a in (False, True))
+    exact, approximate = (
+        pseudo_labels(features, cameras, assume_crossing=True, approximate=a) for a in (False, True)
+    )
     assert exact.max() > 250
     assert adjusted_rand_score(exact, approximate) > 0.95
 
@@ -109,6 +123,39 @@ def test_thousands_of_identical_frames_are_one_cluster_in_little_memory():
     assert len(set(labels[800:])) == 1
     assert labels[800] >= 0
     assert peak < 100e6
+
+
+@pytest.mark.parametrize(
+    ("looseness", "places", "options"),
+    [
+        (1e-4, 1, {}),
+        (0.01, 2, {"approximate": True}),
+        (0.05, 1, {"cameras": None}),
+        (0.05, 2, {"assume_crossing": True}),
+        (0.3, 1, {"assume_crossing": True, "approximate": True}),
+    ],
+)
+def test_parked_detections_make_few_pairs(looseness, places, options, monkeypatch):
+    features, identities = people(30, 16)
+    rng, pairs, edges = np.random.default_rng(1), [], graph._edges
+    place = np.arange(2400) % places
+    # Varying in few directions, like a scene's lighting, and most rows hardly at all.
+    changes = rng.normal(size=(2400, 48)) * rng.random((2400, 1)) @ rng.normal(size=(48, 64)) / 7
+    parked = rng.normal(size=(places, 64))[place] + looseness * changes
+    monkeypatch.setattr(crowds, "_MOST_FOLLOWERS", 100)
+    monkeypatch.setattr(graph, "_edges", lambda *a: pairs.append(edges(*a)) or pairs[-1])
+    options = {"cameras": np.r_[np.arange(480) % 4, place]} | options
+    labels = pseudo_labels(np.vstack([features, parked]), eps=0.5, **options)
+    assert max(found.nnz for found in pairs) < 20 * len(labels)
+    assert adjusted_rand_score(identities, labels[:480]) > 0.9
+
+
+def test_surplus_followers_go_with_the_nearest_that_is_kept(monkeypatch):
+    monkeypatch.setattr(crowds, "_MOST_FOLLOWERS", 3)
+    points = F.normalize(torch.eye(3)[[0, 1, 2, 2, 1, 0]] + 0.1)
+    lists = np.array([[0, -1], [1, 0], [2, 0], [3, 0], [4, 0], [5, 4]])
+    kept, places = crowds.without_followers(points, lists)
+    assert kept[places].tolist() == [0, 1, 2, 2, 1, 5]
 
 
 @pytest.mark.parametrize(

@@ -36,9 +36,13 @@ def encode_by_camera(features: Tensor, neighbours: Neighbours) -> sparse.csr_arr
     """The [N, N] camera-aware encoding, which gives other cameras a fixed share of each list."""
     own, other = neighbours.lists
     weights = weigh(features, _mutual(own) + _mutual(other))
-    return average(
-        weights, np.hstack([own[:, : _CAMERA_AVERAGED[0]], other[:, : _CAMERA_AVERAGED[1]]])
-    )
+    return average(weights, averaged_by_camera(neighbours))
+
+
+def averaged_by_camera(neighbours: Neighbours) -> np.ndarray:
+    """The [N, 6] rows that the camera-aware encoding averages."""
+    own, other = neighbours.lists
+    return np.hstack([own[:, : _CAMERA_AVERAGED[0]], other[:, : _CAMERA_AVERAGED[1]]])
 
 
 def expanded_mutual(nearest: np.ndarray, half_size: int) -> sparse.csr_array:
@@ -54,6 +58,15 @@ def weigh(
     features: Tensor, support: sparse.csr_array, scale: np.ndarray | None = None
 ) -> sparse.csr_array:
     """exp(-squared distance / the row's scale) on the entries of `support`, rows summing to 1."""
+    distances = np.maximum(2 - 2 * cosines_at(features, support), 0)
+    if scale is not None:
+        distances /= np.repeat(scale, np.diff(support.indptr))
+    weights = sparse.csr_array((np.exp(-distances), support.indices, support.indptr), support.shape)
+    return _rows_summing_to_one(weights)
+
+
+def cosines_at(features: Tensor, support: sparse.csr_array) -> np.ndarray:
+    """The cosine for each entry of `support`, which is sorted in place."""
     support.sort_indices()
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)  # torch announces that CSR tensors are new
@@ -61,16 +74,12 @@ def weigh(
             support.indptr, support.indices, support.data, support.shape, device=features.device
         )
         cosines = torch.sparse.sampled_addmm(pattern, features, features.T, beta=0).values()
-    distances = (2 - 2 * cosines).clamp_min(0).cpu().numpy()
-    if scale is not None:
-        distances /= np.repeat(scale, np.diff(support.indptr))
-    weights = sparse.csr_array((np.exp(-distances), support.indices, support.indptr), support.shape)
-    return _rows_summing_to_one(weights)
+    return cosines.cpu().numpy()
 
 
 def average(weights: sparse.csr_array, nearest: np.ndarray) -> sparse.csr_array:
     """Local query expansion: each row becomes the mean of its listed neighbours' rows."""
-    averaged = _rows_summing_to_one(_adjacency(nearest)) @ weights
+    averaged = _rows_summing_to_one(adjacency(nearest)) @ weights
     averaged.sort_indices()
     return averaged
 
@@ -119,7 +128,8 @@ def _without_lightest(rows: sparse.csr_array, mass: float) -> tuple[sparse.csr_a
     return heavy, rows.sum(1) - heavy.sum(1)
 
 
-def _adjacency(lists: np.ndarray) -> sparse.csr_array:
+def adjacency(lists: np.ndarray) -> sparse.csr_array:
+    """[N, N] ones where a row's list names the column."""
     listed = lists >= 0
     starts = np.concatenate([[0], listed.sum(1).cumsum()]).astype(np.int32)
     columns = lists[listed].astype(np.int32)
@@ -128,7 +138,7 @@ def _adjacency(lists: np.ndarray) -> sparse.csr_array:
 
 
 def _mutual(lists: np.ndarray) -> sparse.csr_array:
-    listed = _adjacency(lists)
+    listed = adjacency(lists)
     return sparse.csr_array(listed.multiply(listed.T))
 
 

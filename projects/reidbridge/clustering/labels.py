@@ -5,13 +5,11 @@ from typing import Any
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from fastreid.config import CfgNode, configurable
-from scipy import sparse
-from sklearn.cluster import DBSCAN
+from fastreid.utils import comm
 from torch import Tensor
 
-from reidbridge.clustering import jaccard
+from reidbridge.clustering import crossing, crowds, graph, jaccard
 from reidbridge.clustering.neighbours import approximate_neighbours, exact_neighbours
 from reidbridge.errors import UserError
 from reidbridge.registry import CLUSTERER_REGISTRY
@@ -30,10 +28,14 @@ def pseudo_labels(
     k2: int = 6,
     centre: bool = False,
     camera_aware: bool = True,
+    assume_crossing: bool = False,
     approximate: bool | None = None,
     distributed: bool = False,
 ) -> np.ndarray:
     """Cluster embeddings into identities.
+
+    Cameras count only where the features show that people cross them. Without such evidence the
+    labels are exactly those of `cameras=None`.
 
     Args:
         features: [N, D]; scaled to unit length here. A tensor is searched on its own device.
@@ -41,8 +43,9 @@ def pseudo_labels(
         eps, min_samples: DBSCAN's radius and the points within it that make a core point.
         k1, k2: the neighbours that encode a point, and those averaged into it. The camera-aware
             distance has its own: 5 and 2 in the point's camera, 20 and 4 in the others.
-        centre: first subtract each camera's mean feature.
-        camera_aware: use the camera-aware distance when there are cameras.
+        centre: subtract each camera's mean feature, among the cameras that people cross.
+        camera_aware: do that, and use the camera-aware distance if nearly everybody crosses.
+        assume_crossing: apply each of those two as published, to all cameras and without evidence.
         approximate: search with faiss's inverted file. The default is above 100,000 rows.
         distributed: share the search among the ranks, which must all make the same call.
 
@@ -55,22 +58,40 @@ def pseudo_labels(
     codes = _camera_codes(cameras, points)
     if not len(points):
         return np.empty(0, np.int64)
-    if centre and codes is not None:
-        points = _centre(points, codes)
-    kept, stand_ins = _thin_out_copies(points, max(k1 + 1, min_samples))
+    if assume_crossing and centre and codes is not None:
+        points = crossing.centred(points, codes)
+    kept, stand_ins = crowds.without_copies(points, max(k1 + 1, min_samples))
     if len(kept) < len(points):
-        points, codes = points[kept], None if codes is None else codes[kept]
-
+        points = points[kept]
+        codes = None if codes is None else _camera_codes(codes[kept], points)
     if approximate is None:
         approximate = len(points) > APPROXIMATE_ABOVE
     search = approximate_neighbours if approximate else exact_neighbours
-    if camera_aware and codes is not None:
-        neighbours = search(points, jaccard.CAMERA_LIST_SIZES, codes, distributed)
-        encoding = jaccard.encode_by_camera(points, neighbours)
+
+    def view(points: Tensor, cameras: Tensor | None = None) -> graph.View:
+        if cameras is None:
+            found = search(points, [max(k1 + 1, k2)], None, distributed)
+            return graph.View(points, jaccard.encode(points, found, k1, k2), found.lists[0][:, :k2])
+        found = search(points, jaccard.CAMERA_LIST_SIZES, cameras, distributed)
+        encoding = jaccard.encode_by_camera(points, found)
+        return graph.View(points, encoding, jaccard.averaged_by_camera(found))
+
+    if assume_crossing or codes is None or not (centre or camera_aware):
+        labels = graph.clusters(view(points, codes if camera_aware else None), eps, min_samples)
+    elif not (survey := _agreed_survey(points, codes, distributed)).anywhere:
+        labels = graph.clusters(view(points), eps, min_samples)
+    elif camera_aware and survey.needs_quota:
+        labels = graph.clusters(view(crossing.centred(points, codes), codes), eps, min_samples)
     else:
-        neighbours = search(points, [max(k1 + 1, k2)], None, distributed)
-        encoding = jaccard.encode(points, neighbours, k1, k2)
-    return _dbscan(encoding, eps, min_samples)[stand_ins]
+        aligned = crossing.aligned(points, codes, survey.networks)
+        labels = graph.reconciled_clusters(view(points), view(aligned), eps, min_samples)
+    return labels[stand_ins]
+
+
+def _agreed_survey(points: Tensor, cameras: Tensor, distributed: bool) -> crossing.Crossing:
+    """The first rank's, since all must go on to the same search whatever their rounding."""
+    found = crossing.survey(points, cameras)
+    return comm.all_gather(found)[0] if distributed else found
 
 
 def _unit_rows(features: Tensor | np.ndarray) -> Tensor:
@@ -94,42 +115,6 @@ def _camera_codes(cameras: Any, points: Tensor) -> Tensor | None:
     return torch.from_numpy(codes).to(points.device) if len(distinct) > 1 else None
 
 
-def _centre(points: Tensor, cameras: Tensor) -> Tensor:
-    counts = cameras.bincount()[:, None]
-    sums = points.new_zeros(len(counts), points.shape[1])
-    # index_put_ adds in a fixed order on a GPU, index_add_ on a CPU, and all ranks must agree.
-    if points.is_cuda:
-        sums.index_put_((cameras,), points, accumulate=True)
-    else:
-        sums.index_add_(0, cameras, points)
-    means = torch.where(counts > 1, sums / counts, 0)
-    return F.normalize(points - means[cameras])
-
-
-def _thin_out_copies(points: Tensor, most: int) -> tuple[np.ndarray, np.ndarray]:
-    """Keep `most` of any identical rows, since M copies would make M² close pairs.
-
-    Returns the kept rows, and for every row the place among them of itself or a copy.
-    """
-    probes = torch.randn(points.shape[1], 2, generator=torch.Generator().manual_seed(0))
-    keys = (points @ probes.to(points.device)).cpu().numpy().view(np.int64)[:, 0]
-    order = keys.argsort(kind="stable")
-    first_copy = np.searchsorted(keys[order], keys[order])
-    surplus = np.arange(len(keys)) - first_copy >= most
-    stand_ins = np.arange(len(keys))
-    stand_ins[order[surplus]] = order[first_copy[surplus]]
-    return np.unique(stand_ins, return_inverse=True)
-
-
-def _dbscan(encoding: sparse.csr_array, eps: float, min_samples: int) -> np.ndarray:
-    pairs = [np.stack(chunk[:2]) for chunk in jaccard.close_pairs(encoding, within=eps)]
-    rows, columns = np.hstack([np.empty((2, 0), np.int32), *pairs])
-    # Only pairs within eps are stored, so any length below the radius serves.
-    edges = sparse.csr_matrix((np.ones(len(rows), np.float32), (rows, columns)), encoding.shape)
-    graph = edges + edges.T + sparse.identity(encoding.shape[0], np.float32, "csr")
-    return DBSCAN(2.0, min_samples=min_samples, metric="precomputed").fit_predict(graph)
-
-
 @CLUSTERER_REGISTRY.register()
 class JaccardDBSCAN:
     """`pseudo_labels` with the keys under CLUSTER. Every rank calls a clusterer alike."""
@@ -147,6 +132,7 @@ class JaccardDBSCAN:
             "k2": cfg.CLUSTER.K2,
             "centre": cfg.CLUSTER.CENTRE_CAMERAS,
             "camera_aware": cfg.CLUSTER.CAMERA_AWARE,
+            "assume_crossing": cfg.CLUSTER.ASSUME_CROSSING,
         }
 
     def __call__(self, features: Tensor, cameras: np.ndarray | None) -> np.ndarray:

@@ -36,6 +36,15 @@ class Neighbours(NamedTuple):
     lowest_cosine: np.ndarray  # [N], to any row
 
 
+class Matches(NamedTuple):
+    """For each of some rows, its highest cosines."""
+
+    own: np.ndarray  # to another row of its camera, and -2 if there is none
+    other: np.ndarray  # to a row of another camera
+    rows: np.ndarray  # that row
+    chance: np.ndarray  # of its negative, to any row
+
+
 class _Best:
     """The highest cosines that each row has met so far."""
 
@@ -123,6 +132,25 @@ def exact_neighbours(
     if distributed:
         lowest = _side_by_side(lowest[:, None]).amin(1)
     return Neighbours([best.finish(distributed) for best in bests], lowest.cpu().numpy())
+
+
+def best_matches(features: Tensor, cameras: Tensor, rows: np.ndarray) -> Matches:
+    """Search all [N, D] features, which come from two cameras or more, for a sample of them."""
+    device = features.device
+    queries, numbers = features[rows], torch.arange(len(features), device=device)
+    bests = [_Best(len(rows), 1, device) for _ in range(2)]
+    lowest = torch.ones(len(rows), device=device)
+    for columns in _slices(len(features), _BLOCK_ROWS["cpu"]):
+        cosines = _cosines(queries, features[columns])
+        lowest = lowest.minimum(cosines.amin(1))
+        cosines.masked_fill_(numbers[rows, None] == numbers[columns], _EXCLUDED)
+        same_camera = cameras[rows, None] == cameras[columns]
+        for best, excluded in zip(bests, (~same_camera, same_camera), strict=True):
+            highest, places = cosines.masked_fill(excluded, _EXCLUDED).max(1, keepdim=True)
+            best.offer(slice(None), highest, columns.start + places)
+    own, other = bests
+    found = (own.cosines, other.cosines, other.columns, -lowest)
+    return Matches(*(values.flatten().cpu().numpy() for values in found))
 
 
 def approximate_neighbours(

@@ -60,8 +60,9 @@ def _signs(epochs: list[Record]) -> list[Sign]:
     if (share := last.get("single_camera_share")) is not None:
         finding = f"{share:.0%} of the clusters lie within a single camera."
         advice = (
-            "Unless most people pass one camera only, clusters follow cameras. Set "
-            "CLUSTER.CAMERA_AWARE and CLUSTER.CENTRE_CAMERAS."
+            "That is right if most people pass one camera only. Otherwise clusters follow cameras: "
+            "set CLUSTER.CAMERA_AWARE and CLUSTER.CENTRE_CAMERAS. If they are set, and you know "
+            "that nearly everybody crosses, add CLUSTER.ASSUME_CROSSING."
         )
         signs.append(Sign(share <= _MOST_SINGLE_CAMERA, finding, advice))
     if (agreement := last.get("label_agreement")) is not None:

@@ -15,7 +15,10 @@ WARM_UP = 2  # rounds
 STEPS_PER_ROUND = 20 if DEVICE.type == "cuda" else 1
 DATA = {
     "SiteTrainer": ["DATASETS.NAMES", "GeneratedPlaza", "DATASETS.TARGETS", "GeneratedSubway"],
-    "KRCTrainer": ["DATASETS.NAMES", ["GeneratedPlaza", "GeneratedSubway"]],
+    "KRCTrainer": [
+        *("DATASETS.NAMES", ["GeneratedPlaza", "GeneratedSubway"]),
+        *("KRC.PER_SITE", [[1, "SOLVER.ITERS_PER_EPOCH", 1]]),
+    ],
 }
 
 
@@ -28,7 +31,6 @@ def brief_trainer(config: str, rounds: int, overrides: list[str]) -> Iterator[Si
             "DATASETS.TESTS": [],
             "SOLVER.MAX_EPOCH": 1,
             "SOLVER.ITERS_PER_EPOCH": (WARM_UP + rounds) * STEPS_PER_ROUND,
-            "KRC.PER_SITE": [[1, "SOLVER.ITERS_PER_EPOCH", 1]],
         }
         settings = [part for pair in keys.items() for part in pair]
         cfg = load_config(config, [*DATA[load_config(config).TRAINER], *settings, *overrides])

@@ -1,8 +1,12 @@
 import pickle
 import shutil
+import subprocess
+
+import pytest
 
 from reidbridge import load_config
-from reidbridge.config import chosen, parse_config, with_choices, with_overrides
+from reidbridge.config import chosen, loading, parse_config, with_choices, with_overrides
+from reidbridge.configs.shipped import SHIPPED
 from support import IDM, ROOT
 
 
@@ -26,3 +30,18 @@ def test_shipped_configs_and_dumps_are_not(tmp_path):
     (tmp_path / "config.yaml").write_text(load_config(IDM, ["SEED", 3]).dump())
     for file in (IDM, tmp_path / IDM, tmp_path / "config.yaml"):
         assert not chosen(load_config(file))
+
+
+@pytest.mark.parametrize("name", ["Mine/x.yml", "Mine/cpu_small.yml", "IDM/cpu_small_2.yml"])
+def test_a_users_file_among_the_shipped_ones_is_their_own(tmp_path, monkeypatch, name):
+    folder = shutil.copytree(ROOT / "configs", tmp_path / "configs")
+    monkeypatch.setattr(loading.resources, "files", lambda _: folder)
+    (folder / "Mine").mkdir()
+    (folder / name).write_text("_BASE_: ../IDM/cpu_small.yml\nMODEL.BACKBONE.STEM_POOL: fastreid")
+    assert chosen(load_config(f"configs/{name}")) == {"MODEL.BACKBONE.STEM_POOL"}
+
+
+@pytest.mark.skipif(not (ROOT / ".git").exists(), reason="not a clone")
+def test_the_list_of_shipped_configs_is_true():
+    tracked = subprocess.check_output(["git", "ls-files", "configs/*.yml"], cwd=ROOT, text=True)
+    assert set(tracked.splitlines()) == SHIPPED, "Update configs/shipped.py."

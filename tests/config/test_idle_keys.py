@@ -2,12 +2,22 @@ import logging
 
 import pytest
 
-from reidbridge import TRAINER_REGISTRY, SiteTrainer, UserError, load_config
+from reidbridge import (
+    REID_HEADS_REGISTRY,
+    TRAINER_REGISTRY,
+    LossHead,
+    SiteTrainer,
+    UserError,
+    load_config,
+)
 from reidbridge.config import CfgNode, get_cfg, loading, parse_config, refuse_idle_keys
 from reidbridge.config.choices import leaves
-from reidbridge.config.conditions import CONDITIONS, unmet
+from reidbridge.config.conditions import CONDITIONS, READ_BY, unmet
+from reidbridge.config.methods import methods
+from reidbridge.config.rules import among
 from reidbridge.modeling.backbones.build import build_backbone
-from support import IDM, KRC, ROOT, STREAM, TINY, train
+from reidbridge.registry import entries
+from support import IDM, KRC, ROOT, STREAM, TINY, refusal, train
 
 BASE = "configs/Base.yml"
 
@@ -41,6 +51,15 @@ def logged(monkeypatch):
         (IDM, "INPUT.AUTOAUG.ENABLED True", "INPUT.AUTOAUG.PROB"),
         (IDM, "MODEL.LOSSES.FL.SCALE 2", "does not support"),
         (STREAM, "KRC.MEMORY_LR_FACTOR 0.5", "KRC.REFRESH True"),
+        (IDM, "MODEL.TEACHER.MOMENTUM 0.9", "needs_teacher"),
+        (KRC, "MODEL.TEACHER.MOMENTUM 0.9", "KRC.REFRESH False"),
+        (KRC, "MODEL.TEACHER.MOMENTUM 0.9 KRC.DISTILLATION none", "needs_teacher"),
+        (IDM, "KRC.TEMPERATURE 3", "TRAINER KRCTrainer"),
+        (IDM, "KRC.MEMORY_LR_FACTOR 0.5 MODEL.LOSSES.NAME [LwFLoss]", "TRAINER KRCTrainer"),
+        (KRC, "KRC.TEMPERATURE 3 KRC.DISTILLATION none", "a memory model"),
+        (IDM, "MODEL.HEADS.SCALE 9 MODEL.LOSSES.NAME [XBMLoss]", "PredictionLoss or Rehearsal"),
+        (IDM, "MODEL.LOSSES.TRI.SCALE 9 MODEL.LOSSES.NAME [XBMLoss]", "TripletLoss or Rehearsal"),
+        (KRC, "MODEL.META_ARCHITECTURE IDM KRC.REFERENCE none", "two halves"),
         (KRC, "MODEL.WEIGHTS w.pth KRC.FROM_RUN earlier", "without KRC.FROM_RUN"),
         (KRC, "KRC.PER_SITE [[4,SOLVER.MAX_EPOCH,1]]", "from 1 to 3"),
         (KRC, "KRC.PER_SITE [[market,SOLVER.MAX_EPOCH,1]]", "'small/market'"),
@@ -59,6 +78,11 @@ def test_a_choice_without_effect_is_refused_with_its_switch(config, words, remed
         (IDM, "SOLVER.MOMENTUM 0.5 SOLVER.OPT SGD"),
         (IDM, "SOLVER.SCHED CosineAnnealingLR SOLVER.STEPS []"),
         (KRC, "KRC.DISTILLATION none KRC.REFRESH False"),
+        (KRC, "MODEL.TEACHER.MOMENTUM 0.9 KRC.REFRESH False"),
+        (KRC, "KRC.TEMPERATURE 3 KRC.DISTILLATION JensenShannonLoss"),
+        (IDM, "KRC.TEMPERATURE 3 MODEL.TEACHER.MOMENTUM 0.9 MODEL.LOSSES.NAME [MeanLogitsLoss]"),
+        (KRC, "KRC.MEMORY_LR_FACTOR 0.5 KRC.DISTILLATION none MODEL.LOSSES.NAME [LwFLoss]"),
+        (KRC, "MODEL.META_ARCHITECTURE IDM MODEL.IDM.STAGE 2"),
         (KRC, "SOLVER.MOMENTUM 0.5 KRC.PER_SITE [[2,SOLVER.OPT,SGD]]"),
         (IDM, "MODEL.BACKBONE.NAME tiny_resnet MODEL.BACKBONE.WITH_IBN True"),
         (IDM, "MODEL.LOSSES.NAME [LengthLoss] MODEL.QUEUE_SIZE 10"),
@@ -66,6 +90,21 @@ def test_a_choice_without_effect_is_refused_with_its_switch(config, words, remed
 )
 def test_sound_choices_pass(config, words):
     check(config, words)
+
+
+def test_a_distillation_head_of_ones_own_may_read_any_key(monkeypatch, logged):
+    class Own(LossHead):
+        needs_teacher = "current"
+
+    monkeypatch.setitem(entries(REID_HEADS_REGISTRY), "Own", Own)
+    check(KRC, "KRC.DISTILLATION Own KRC.MEMORY_LR_FACTOR 0.5 KRC.TEMPERATURE 3")
+    assert len(logged) == 1
+    assert logged[0].startswith("Unless a part of your own reads it, KRC.TEMPERATURE")
+
+
+@pytest.mark.parametrize("pair", ["KRC.DISTILLATION, [lwf]", "MODEL.LOSSES.NAME, null"])
+def test_a_site_rule_of_the_wrong_type_is_refused_by_the_stream(tmp_path, pair):
+    assert "same at every site" in refusal(KRC, tmp_path, {"KRC.PER_SITE": f"[[2, {pair}]]"})
 
 
 def test_a_later_layer_may_switch_off_what_a_file_tunes(tmp_path):
@@ -112,9 +151,16 @@ def test_the_shipped_recipes_would_pass_as_a_users_own(monkeypatch):
 
 def test_the_table_names_real_keys_only():
     keys = dict(leaves(get_cfg()))
-    for condition in CONDITIONS:
-        for name in condition.keys:
-            assert any(map(condition._replace(keys=(name,)).covers, keys)), name
+    conditions, read_by, named = [*CONDITIONS], dict(READ_BY), []
+    for method in methods():
+        conditions += method.conditions
+        read_by |= method.read_by
+        named += [*method.choices, *method.ranges, *method.parts, *method.private]
+        named += [*method.site_rules, *method.never_ignored]
+    named += [name for condition in conditions for name in (*condition.keys, *condition.but)]
+    for name in (*named, *(name for names in read_by.values() for name in names)):
+        assert any(among(key, [name]) for key in keys), name
+    assert read_by.keys() <= entries(REID_HEADS_REGISTRY).keys()
 
 
 @pytest.mark.parametrize("config", [IDM, STREAM])

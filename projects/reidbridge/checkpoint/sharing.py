@@ -9,18 +9,17 @@ import torch
 from reidbridge.checkpoint.format import Checkpoint, Progress, of_loss_head
 from reidbridge.checkpoint.run_folder import RunFolder
 from reidbridge.config import CfgNode
+from reidbridge.config.methods import methods
 
 # The keys that name data, sites or other files. Each is emptied.
 _PRIVATE_KEYS = {
-    "FROM_RUN",
-    "NAMES",
+    "DATASETS.NAMES",
+    "DATASETS.TARGETS",
+    "DATASETS.TESTS",
+    "MODEL.BACKBONE.PRETRAIN_PATH",
+    "MODEL.WEIGHTS",
     "OUTPUT_DIR",
-    "PER_SITE",
-    "PRETRAIN_PATH",
-    "SITE_TEST",
-    "TARGETS",
-    "TESTS",
-    "WEIGHTS",
+    *(key for method in methods() for key in method.private),
 }
 
 
@@ -51,13 +50,13 @@ def with_its_run(saved: Checkpoint, path: Path) -> Checkpoint:
     return whole if same else saved
 
 
-def _forget_paths(node: CfgNode) -> None:
+def _forget_paths(node: CfgNode, prefix: str = "") -> None:
     for name, value in node.items():
         if isinstance(value, CfgNode):
-            _forget_paths(value)
+            _forget_paths(value, f"{prefix}{name}.")
         elif node.is_new_allowed():
             node[name] = _without_paths(value)
-        elif name in _PRIVATE_KEYS:
+        elif prefix + name in _PRIVATE_KEYS:
             node[name] = type(value)()
 
 

@@ -2,26 +2,37 @@
 
 import logging
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from fastreid.config import CfgNode
 
-from reidbridge import registry
 from reidbridge.config.choices import chosen, layers, leaves
-from reidbridge.config.conditions import Condition, Values, is_stream, unmet
+from reidbridge.config.conditions import unmet, with_facts
+from reidbridge.config.methods import methods
+from reidbridge.config.rules import Condition, Values, registered
 from reidbridge.errors import UserError, some
 
 logger = logging.getLogger(__name__)
 
-_RULES = "KRC.PER_SITE"
-_NAMED_PARTS = {
-    "MODEL.META_ARCHITECTURE": registry.META_ARCH_REGISTRY,
-    "MODEL.HEADS.NAME": registry.REID_HEADS_REGISTRY,
-    "MODEL.LOSSES.NAME": registry.REID_HEADS_REGISTRY,
-    "CLUSTER.NAME": registry.CLUSTERER_REGISTRY,
-    "KRC.EXEMPLARS.SELECTOR": registry.EXEMPLAR_SELECTOR_REGISTRY,
+_PARTS = {
+    "MODEL.META_ARCHITECTURE": "META_ARCH_REGISTRY",
+    "MODEL.HEADS.NAME": "REID_HEADS_REGISTRY",
+    "CLUSTER.NAME": "CLUSTERER_REGISTRY",
 }
 _MOST_FAULTS_SHOWN = 5
+
+
+class _SiteRule(NamedTuple):
+    key: str  # that holds it
+    words: Sequence[Any]  # [SITE, KEY, VALUE, ...]
+
+    @property
+    def site(self) -> int | str:
+        return self.words[0]
+
+    @property
+    def overrides(self) -> dict[str, Any]:
+        return dict(zip(map(str, self.words[1::2]), self.words[2::2], strict=True))
 
 
 def refuse_idle_keys(
@@ -30,37 +41,25 @@ def refuse_idle_keys(
     """Refuse each choice that has no effect under `trainer`, and had none where it was made.
 
     So a later file or the command line may switch off a part that an earlier file tunes. What the
-    run being `resumed` was started with is let be. `earlier_sites` are those of KRC.FROM_RUN.
+    run being `resumed` was started with is let be. `earlier_sites` are those of a run that this
+    one continues.
     """
     stored = dict(leaves(resumed or {}))
     faults: list[str] = []
     for key, stages in _choices(cfg, trainer):
-        value = stages[-1][key]
-        if value == stored.get(key):
+        if stages[-1][key] == stored.get(key):
             continue
-        found = {key: _idleness(key, stages)}
-        for rule in [] if _RULES in chosen(cfg) else _site_rules(stages[-1]):
-            if key in _overrides(rule):
-                logger.warning("At site %s, %s overrides %s: %s.", rule[0], _RULES, key, rule)
-        if key == _RULES and is_stream(stages[-1]):
-            faults += _rules_for_no_site(stages, earlier_sites)
-            for rule in _site_rules(stages[-1]):
-                found |= {inner: _idleness(inner, stages) for inner in _overrides(rule)}
-        for name, condition in found.items():
-            if condition is None:
-                continue
-            shown = name if name == key else f"{name} in {key}"
-            fault = f"{shown} has no effect: " + (
-                f"it needs {condition.needs}."
-                if condition.needs
-                else "reidbridge does not support it."
-            )
-            if not condition.refused:
-                logger.warning(fault)
-            elif _own_part_may_read(name, stages[-1]):
-                logger.warning("Unless a part of your own reads it, %s", fault)
-            else:
-                faults.append(fault)
+        shown = {key: key}
+        for rule in _site_rules(stages[-1]):
+            if rule.key == key:
+                faults += _no_such_site(rule, stages, earlier_sites)
+                shown |= {inner: f"{inner} in {key}" for inner in rule.overrides}
+            elif key in rule.overrides and rule.key not in chosen(cfg):
+                logger.warning(
+                    "At site %s, %s overrides %s: %s.", rule.site, rule.key, key, rule.words
+                )
+        for name, label in shown.items():
+            faults += _no_effect(name, label, stages)
     if faults:
         advice = "Switch on what is needed, or leave the setting out."
         raise UserError("\n".join([*faults[:_MOST_FAULTS_SHOWN], advice]))
@@ -69,14 +68,13 @@ def refuse_idle_keys(
 def _choices(cfg: CfgNode, trainer: type) -> Iterator[tuple[str, list[Values]]]:
     """Each key that asks for something, with the config at every stage from that choice on."""
     history = layers(cfg)
-    trainers = registry.entries(registry.TRAINER_REGISTRY) | {cfg.TRAINER: trainer}
-    stages: list[Values] = [
-        values | {"TRAINER": trainers.get(values["TRAINER"])}
-        for values in (*(layer.values for layer in history), dict(leaves(cfg)))
-    ]
-    if cfg.KRC.FROM_RUN:  # whoever set it, starting afresh is never what was meant
-        yield "KRC.FROM_RUN", stages[-2:]
-    for key in sorted(chosen(cfg) - {"KRC.FROM_RUN"}):
+    stages: list[Values] = []
+    for values in (*(layer.values for layer in history), dict(leaves(cfg))):
+        name = values["TRAINER"]
+        named = trainer if name == cfg.TRAINER else registered("TRAINER_REGISTRY", name)
+        stages.append(values | {"TRAINER": named})
+    yield from ((key, stages[-2:]) for key in _never_ignored() if stages[-1][key])
+    for key in sorted(chosen(cfg).difference(_never_ignored())):
         setters = [at for at, layer in enumerate(history) if key in layer.keys]
         anyway = [history[at].values[key] for at in setters if not history[at].by_user][-1:]
         value = stages[-1].get(key)
@@ -84,50 +82,69 @@ def _choices(cfg: CfgNode, trainer: type) -> Iterator[tuple[str, list[Values]]]:
             yield key, stages[setters[-1] :]
 
 
-def _idleness(key: str, stages: Sequence[Values]) -> Condition | None:
-    """The condition that fails in the end, unless `key` has an effect at some stage and site."""
+def _never_ignored() -> list[str]:
+    return [key for method in methods() for key in method.never_ignored]
+
+
+def _no_effect(key: str, label: str, stages: Sequence[Values]) -> Iterator[str]:
+    """The fault, unless `key` has an effect at some stage and site, or a warning will do."""
     failing = [unmet(key, values) for stage in reversed(stages) for values in _at_each_site(stage)]
     if not all(failing):
-        return None
+        return
     grave = [[condition for condition in found if condition.refused] for found in failing]
-    return grave[0][0] if all(grave) else failing[grave.index([])][0]
+    condition = grave[0][0] if all(grave) else failing[grave.index([])][0]
+    reason = f"it needs {condition.needs}" if condition.needs else "reidbridge does not support it"
+    fault = f"{label} has no effect: {reason}."
+    if not condition.refused:
+        logger.warning(fault)
+    elif key not in _never_ignored() and _own_part_may_read(key, condition, stages[-1]):
+        logger.warning("Unless a part of your own reads it, %s", fault)
+    else:
+        yield fault
 
 
-def _site_rules(values: Values) -> list[Any]:
-    rules = values[_RULES] if is_stream(values) else []
-    return [rule for rule in rules if isinstance(rule, list | tuple) and len(rule) % 2]
-
-
-def _overrides(rule: Sequence[Any]) -> dict[str, Any]:
-    return dict(zip(map(str, rule[1::2]), rule[2::2], strict=True))
+def _site_rules(values: Values) -> list[_SiteRule]:
+    """The well-formed ones that are in force."""
+    keys = [key for method in methods() for key in method.site_rules if not unmet(key, values)]
+    return [
+        _SiteRule(key, words)
+        for key in keys
+        for words in values[key]
+        if isinstance(words, list | tuple) and len(words) % 2
+    ]
 
 
 def _at_each_site(values: Values) -> list[Values]:
-    return [values, *({**values, **_overrides(rule)} for rule in _site_rules(values))]
+    """A value of the wrong type is left for the method to refuse."""
+    sites = [values]
+    for rule in _site_rules(values):
+        typed = {k: v for k, v in rule.overrides.items() if isinstance(v, type(values.get(k)))}
+        sites.append({**values, **typed})
+    return sites
 
 
-def _rules_for_no_site(stages: Sequence[Values], earlier_sites: Sequence[str]) -> Iterator[str]:
-    streams = [[*earlier_sites, *v["DATASETS.NAMES"], *v["DATASETS.TARGETS"]] for v in stages]
-    for site, *_ in _site_rules(stages[-1]):
-        if not any(site in (*names, *range(1, len(names) + 1)) for names in streams):
-            yield (
-                f"{_RULES} names {site!r}, which is no site. Give a position from 1 to "
-                f"{len(streams[-1])}, or one of {some([*map(repr, streams[-1])])}."
-            )
+def _no_such_site(
+    rule: _SiteRule, stages: Sequence[Values], earlier_sites: Sequence[str]
+) -> Iterator[str]:
+    sites = [[*earlier_sites, *v["DATASETS.NAMES"], *v["DATASETS.TARGETS"]] for v in stages]
+    if not any(rule.site in (*names, *range(1, len(names) + 1)) for names in sites):
+        yield (
+            f"{rule.key} names {rule.site!r}, which is no site. Give a position from 1 to "
+            f"{len(sites[-1])}, or one of {some([*map(repr, sites[-1])])}."
+        )
 
 
-def _own_part_may_read(key: str, values: Values) -> bool:
-    """A user's class gets the whole config. Only a stream continues a run, though."""
-    if key == "KRC.FROM_RUN":
-        return False
-    parts = [] if key.startswith("KRC.") and not is_stream(values) else [values["TRAINER"]]
-    named = dict(_NAMED_PARTS)
+def _own_part_may_read(key: str, condition: Condition, values: Values) -> bool:
+    """A user's class gets the whole config."""
+    tables = dict(_PARTS)
+    for method in methods():
+        tables |= method.parts
     if key.startswith("MODEL.BACKBONE.") and "PRETRAIN" not in key:
-        named["MODEL.BACKBONE.NAME"] = registry.BACKBONE_REGISTRY
+        tables["MODEL.BACKBONE.NAME"] = "BACKBONE_REGISTRY"
+    parts = [] if condition.on_trainer else [values["TRAINER"]]
+    parts += (registered("REID_HEADS_REGISTRY", name) for name in with_facts(values)["losses"])
     for site in _at_each_site(values):
-        for naming, table in named.items():
-            names = site[naming] if isinstance(site[naming], list | tuple) else [site[naming]]
-            parts += map(registry.entries(table).get, map(str, names))
+        parts += (registered(table, site[naming]) for naming, table in tables.items())
     # A name that is not registered is refused later, with the nearest one that is.
     packages = {getattr(part, "__module__", "").partition(".")[0] for part in parts}
     return not packages <= {"reidbridge", "fastreid"}

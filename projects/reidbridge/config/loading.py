@@ -16,6 +16,7 @@ from reidbridge.config.defaults import CONFIG_VERSION, get_cfg
 from reidbridge.config.validation import validate
 from reidbridge.config.values import NAME_LISTS, convert, is_blank, untyped
 from reidbridge.config.yaml_text import Quoted, Setting, read_settings
+from reidbridge.configs.shipped import SHIPPED
 from reidbridge.errors import UserError, suggest
 from reidbridge.files import check_version
 
@@ -87,20 +88,23 @@ def find_config(name: str, folder: Path) -> Path:
     path = folder / Path(name).expanduser()
     if path.is_file():
         return path.resolve()
-    shipped = _shipped()
-    if file := shipped.get(Path(name).as_posix()):
+    installed = _installed()
+    if file := installed.get(Path(name).as_posix()):
         return file.resolve()
-    raise UserError(f"There is no config file {path}. {suggest(name, shipped)}")
+    raise UserError(f"There is no config file {path}. {suggest(name, installed)}")
 
 
-def _shipped() -> dict[str, Path]:
+def _installed() -> dict[str, Path]:
+    """The files of the configs folder, which in a clone may hold the user's own too."""
     root = Path(str(resources.files("reidbridge.configs")))
     return {f"configs/{file.relative_to(root).as_posix()}": file for file in root.rglob("*.yml")}
 
 
 def _is_users_own(path: Path, keys: set[str]) -> bool:
     """Neither a shipped config, wherever it lies, nor a run's dump of every key."""
-    namesakes = (file for file in _shipped().values() if file.name == path.name)
+    namesakes = (
+        file for name, file in _installed().items() if name in SHIPPED and file.name == path.name
+    )
     shipped = path.read_bytes().split() in (file.read_bytes().split() for file in namesakes)
     return not shipped and not keys >= dict(leaves(fastreid.config.get_cfg())).keys()
 

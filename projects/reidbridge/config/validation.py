@@ -1,29 +1,24 @@
 """The values that each key may take."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from fastreid.layers import any_softmax, pooling
-
+from reidbridge.config.methods import methods
+from reidbridge.config.rules import POSITIVE, SHARE, Range
 from reidbridge.errors import UserError, suggest
 
-_CHOICES = {
+_CHOICES: dict[str, Sequence[str]] = {
     "DATALOADER.SAMPLER_TRAIN": (
         "BalancedIdentitySampler",
         "NaiveIdentitySampler",
         "TrainingSampler",
     ),
     "INPUT.PADDING.MODE": ("constant", "edge", "reflect", "symmetric"),
-    "KRC.REFERENCE": ("exemplars", "source", "none"),
     "MODEL.BACKBONE.NORM": ("BN", "FrozenBN"),
     "MODEL.BACKBONE.STEM_POOL": ("fastreid", "torchvision"),
-    "MODEL.HEADS.CLS_LAYER": any_softmax.__all__,
     "MODEL.HEADS.NECK_FEAT": ("before", "after"),
     "MODEL.HEADS.NORM": ("BN", "FrozenBN"),
-    "MODEL.HEADS.POOL_LAYER": pooling.__all__,
-    "MODEL.IDM.MIXER": ("learned", "balanced", "beta"),
-    "MODEL.LOSSES.REHEARSAL.TRIPLET": ("soft", "hinge"),
     "MODEL.LOSSES.XBM.STALE": ("keep", "drop", "relabel"),
     "SOLVER.CLIP_GRADIENTS.CLIP_TYPE": ("norm", "value"),
     "SOLVER.OPT": ("Adam", "AdamW", "SGD"),
@@ -37,11 +32,6 @@ _POSITIVE = (
     "CLUSTER.K2",
     "CLUSTER.MIN_SAMPLES",
     "DATALOADER.NUM_INSTANCE",
-    "KRC.EXEMPLARS.IDENTITIES",
-    "KRC.EXEMPLARS.PER_IDENTITY",
-    "KRC.TEMPERATURE",
-    "MODEL.IDM.BETA_ALPHA",
-    "MODEL.IDM.REDUCTION",
     "MODEL.LOSSES.PROXY.TEMPERATURE",
     "SOLVER.BASE_LR",
     "SOLVER.IMS_PER_BATCH",
@@ -54,7 +44,6 @@ _POSITIVE = (
 _SHARES = (
     "INPUT.FLIP.PROB",
     "INPUT.REA.PROB",
-    "MODEL.IDM.MU1",
     "MODEL.LOSSES.CE.EPSILON",
     "MODEL.LOSSES.PROXY.MOMENTUM",
     "MODEL.TEACHER.MOMENTUM",
@@ -70,36 +59,42 @@ _UNSUPPORTED = (
     "TEST.PRECISE_BN.ENABLED",
 )
 
-_Rule = tuple[str, Callable[[Any], bool]]
-
 
 def _all_of(values: list[Any], *kinds: type) -> bool:
     return all(type(value) in kinds for value in values)
 
 
-_SIZE: _Rule = ("[height, width]", lambda v: len(v) == 2 and _all_of(v, int) and min(v) > 0)
-_COLOUR: _Rule = ("three numbers", lambda v: len(v) == 3 and _all_of(v, int, float))
-_RULES: dict[str, _Rule] = {
-    **dict.fromkeys(_POSITIVE, ("above 0", lambda v: 0 < v < math.inf)),
-    **dict.fromkeys(_SHARES, ("from 0 to 1", lambda v: 0 <= v <= 1)),
+_SIZE = Range("[height, width]", lambda v: len(v) == 2 and _all_of(v, int) and min(v) > 0)
+_COLOUR = Range("three numbers", lambda v: len(v) == 3 and _all_of(v, int, float))
+_RANGES = {
+    **dict.fromkeys(_POSITIVE, POSITIVE),
+    **dict.fromkeys(_SHARES, SHARE),
     **dict.fromkeys(("INPUT.SIZE_TRAIN", "INPUT.SIZE_TEST"), _SIZE),
     **dict.fromkeys(("MODEL.PIXEL_MEAN", "MODEL.PIXEL_STD", "INPUT.REA.VALUE"), _COLOUR),
-    "CLUSTER.EPS": ("between 0 and 1", lambda v: 0 < v < 1),
-    "MODEL.BACKBONE.LAST_STRIDE": ("1 or 2", lambda v: v in (1, 2)),
-    "MODEL.IDM.STAGE": ("-1 or more", lambda v: v >= -1),
-    "SOLVER.STEPS": ("a list of epochs", lambda v: _all_of(v, int)),
+    "CLUSTER.EPS": Range("between 0 and 1", lambda v: 0 < v < 1),
+    "MODEL.BACKBONE.LAST_STRIDE": Range("1 or 2", lambda v: v in (1, 2)),
+    "SOLVER.STEPS": Range("a list of epochs", lambda v: _all_of(v, int)),
 }
-_NOT_NEGATIVE: _Rule = ("0 or more", lambda v: type(v) not in (int, float) or 0 <= v < math.inf)
+_NOT_NEGATIVE = Range("0 or more", lambda v: type(v) not in (int, float) or 0 <= v < math.inf)
 
 
 def validate(values: Mapping[str, Any], defaults: Mapping[str, Any]) -> None:
     """Refuse the first value out of range. Both arguments map dotted keys to values."""
+    choices, ranges = dict(_CHOICES), dict(_RANGES)
+    for method in methods():
+        choices |= method.choices
+        ranges |= method.ranges
     for key, default in defaults.items():
         value = values[key]
-        if key in _CHOICES and value not in _CHOICES[key]:
-            raise UserError(f"{key} cannot be {value!r}. {suggest(value, _CHOICES[key])}")
+        if key in choices:
+            check_choice(key, value, choices[key])
         if key in _UNSUPPORTED and value != default:
             raise UserError(f"reidbridge does not support {key}. Leave it at {default!r}.")
-        expected, holds = _RULES.get(key, _NOT_NEGATIVE)
+        expected, holds = ranges.get(key, _NOT_NEGATIVE)
         if not holds(value):
             raise UserError(f"{key} must be {expected}, not {value!r}.")
+
+
+def check_choice(key: str, value: str, choices: Sequence[str]) -> None:
+    if value not in choices:
+        raise UserError(f"{key} cannot be {value!r}. {suggest(value, choices)}")

@@ -9,6 +9,7 @@ from typing import Any
 
 import yaml
 
+from reidbridge.config.methods import methods
 from reidbridge.config.yaml_text import Bare, Quoted, read_list
 from reidbridge.errors import UserError
 
@@ -41,7 +42,7 @@ def convert(key: str, given: Any, defaults: Mapping[str, Any]) -> Any:
     try:
         if key in NAME_LISTS:
             return kind(_names(key, given))
-        if key == "KRC.PER_SITE":
+        if any(key in method.site_rules for method in methods()):
             return [_site_rule(rule, defaults) for rule in _items(given)]
         if kind in (list, tuple):
             return kind(map(_number, _items(given)))
@@ -149,7 +150,7 @@ def _as_typed(node: ast.expr, source: str) -> Any:
 
 
 def _site_rule(rule: Any, defaults: Mapping[str, Any]) -> Any:
-    """[SITE, KEY, VALUE, ...]. Whatever is amiss in it is left for a stream to refuse."""
+    """[SITE, KEY, VALUE, ...]. Whatever is amiss in it is left for its method to refuse."""
     if not (isinstance(rule, list | tuple) and rule):
         return untyped(rule)
     site, *pairs = rule

@@ -4,10 +4,12 @@ from typing import Any
 
 import torch
 import torch.nn.functional as F
-from fastreid.config import configurable
+from fastreid.config import CfgNode, configurable
+from fastreid.layers import any_softmax, pooling
 from fastreid.modeling.heads import EmbeddingHead
 from torch import Tensor, nn
 
+from reidbridge.config.validation import check_choice
 from reidbridge.modeling.layers.resizing import adopt_saved_shapes
 from reidbridge.registry import REID_HEADS_REGISTRY
 
@@ -34,6 +36,12 @@ class HybridHead(EmbeddingHead):
         super().__init__(**options)
         self.channels = options["feat_dim"]
         self.register_load_state_dict_pre_hook(adopt_saved_shapes)
+
+    @classmethod
+    def from_config(cls, cfg: CfgNode) -> dict[str, Any]:
+        check_choice("MODEL.HEADS.CLS_LAYER", cfg.MODEL.HEADS.CLS_LAYER, any_softmax.__all__)
+        check_choice("MODEL.HEADS.POOL_LAYER", cfg.MODEL.HEADS.POOL_LAYER, pooling.__all__)
+        return super().from_config(cfg)
 
     def embed(self, maps: Tensor) -> tuple[Tensor, Tensor]:
         """[N, C, H, W] to the features for metric losses and the embeddings after the neck."""

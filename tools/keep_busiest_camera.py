@@ -9,8 +9,8 @@ import csv
 from collections import Counter, defaultdict
 from pathlib import Path
 
-from reidbridge.data.catalog import Entry
 from reidbridge.data.crops import Crop
+from reidbridge.data.readers.catalog import Entry
 
 
 def in_busiest_camera(crops: list[Crop]) -> list[Crop]:

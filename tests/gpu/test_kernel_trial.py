@@ -3,12 +3,12 @@
 import pytest
 import torch
 
+import plain_kernels
 from reidbridge.modeling.layers import grouped_norm
 from reidbridge.modeling.layers.norm_trial import trial_shape
 
 fused_norm = pytest.importorskip("reidbridge.modeling.layers.fused_norm", exc_type=ImportError)
 
-PLAIN = grouped_norm.normalise, grouped_norm.differentiate
 RESULTS = {  # the function that gives each, and its place among `out` and the two returned
     "output": ("normalise", 0),
     "mean": ("normalise", 1),
@@ -27,7 +27,7 @@ def install(monkeypatch):
         def run(*arguments):
             *inputs, eps, out = arguments
             exact = torch.empty(out.shape)
-            table = getattr(grouped_norm, name)(*(value.float() for value in inputs), eps, exact)
+            table = getattr(plain_kernels, name)(*(value.float() for value in inputs), eps, exact)
             spoil(name, [out.copy_(exact), *table])
             return table
 
@@ -75,13 +75,13 @@ def test_one_wrong_number_in_any_result_rules_them_out(result, dtype, error, ins
             wrong[-1, -1, -1, -1] += error * wrong.abs().max()
 
     install(spoil)
-    assert chosen(dtype) == PLAIN
+    assert chosen(dtype) is None
     assert result in warnings[0]
 
 
 def test_each_format_has_its_own_trial(install):
     kernels = install(lambda _, results: results[0].mul_(1 + (results[0].dtype != torch.float32)))
-    assert (chosen(torch.float32), chosen(torch.bfloat16)) == (kernels, PLAIN)
+    assert (chosen(torch.float32), chosen(torch.bfloat16)) == (kernels, None)
 
 
 def test_a_backward_kernel_that_does_not_compile_is_found_in_time(install, warnings):
@@ -90,5 +90,5 @@ def test_a_backward_kernel_that_does_not_compile_is_found_in_time(install, warni
             raise RuntimeError("ptxas failed")
 
     install(spoil)
-    assert chosen() == chosen(maps=(2, 1, 7, 7)) == PLAIN
+    assert chosen() is chosen(maps=(2, 1, 7, 7)) is None
     assert [warning.rpartition(": ")[2] for warning in warnings] == ["ptxas failed"]

@@ -13,6 +13,7 @@ from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
+import plain_kernels
 from reidbridge import Labelling, load_config
 from reidbridge.krc.gate import MemoryGate
 from reidbridge.krc.pair import ModelPair
@@ -97,7 +98,7 @@ def mixed_precision_on_cuda():
 def forward_on_cuda(config, monkeypatch):
     if torch.__version__ < "2.14" and not torch.cuda.is_available():
         pytest.skip("an older torch's fake convolution may ask the driver")
-    plain = grouped_norm.normalise, grouped_norm.differentiate
+    plain = plain_kernels.normalise, plain_kernels.differentiate
     monkeypatch.setattr(grouped_norm, "_gpu_kernels", lambda *_: plain)
     model, rows, site = model_and_batch(config)
     with FakeTensorMode(allow_non_fake_inputs=True), torch.no_grad(), mixed_precision_on_cuda():

@@ -50,9 +50,8 @@ def test_interpreted(monkeypatch):
 @pytest.mark.parametrize(("dtype", "tolerance"), ON_GPU)
 @pytest.mark.parametrize("shape", [*SHAPES, (2, 4, 131_072, 64)])
 def test_compiled(shape, dtype, tolerance):
-    normalise, differentiate = grouped_norm._kernels(torch.empty(shape, dtype=dtype, device="cuda"))
-    assert normalise is not grouped_norm.normalise
-    check(normalise, differentiate, shape, "cuda", dtype, tolerance)
+    kernels = grouped_norm._gpu_kernels(torch.device("cuda"), dtype, trial_shape(shape))
+    check(*kernels, shape, "cuda", dtype, tolerance)
 
 
 if __name__ == "__main__":

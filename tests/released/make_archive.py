@@ -19,9 +19,9 @@ from unittest import mock
 
 import torch
 from PIL import Image
-from reidbridge.data.generated import SCENES, write_site
 
 from reidbridge.cli import main
+from reidbridge.data.readers.generated import SCENES, write_site
 from reidbridge.engine.step import TrainingStep
 
 HERE = Path(__file__).absolute().parent

@@ -1,10 +1,12 @@
-"""Which of fast-reid's hooks can watch a run."""
+"""Which of fast-reid's hooks can watch a run, and the storage that they read."""
 
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 from fastreid.engine import hooks
-from fastreid.utils.events import JSONWriter
+from fastreid.utils.events import EventStorage, JSONWriter
+from torch import Tensor
 
 from reidbridge.checkpoint.run_folder import RunFolder
 from reidbridge.errors import UserError
@@ -31,3 +33,39 @@ def check_hooks(given: Iterable[hooks.HookBase | None], folder: RunFolder) -> No
                 f"The trainer writes {folder.metrics} itself, and resumes by it. "
                 "Give JSONWriter another file."
             )
+
+
+class PatientStorage(EventStorage):
+    """Takes each step's losses as tensors, so that only a hook that reads them waits for a GPU."""
+
+    _iter: int
+
+    def __init__(self, start_iter: int) -> None:
+        super().__init__(start_iter)
+        self._waiting: list[tuple[int, dict[str, Tensor]]] = []
+
+    def put_later(self, values: dict[str, Tensor]) -> None:
+        self._waiting.append((self.iter, values))
+
+    def catch_up(self) -> None:
+        now = self._iter
+        for step, values in self._waiting:
+            self._iter = step
+            self.put_scalars(**values)
+        self._iter, self._waiting = now, []
+
+    def history(self, name: str) -> Any:
+        self.catch_up()
+        return super().history(name)
+
+    def histories(self) -> Any:
+        self.catch_up()
+        return super().histories()
+
+    def latest(self) -> Any:
+        self.catch_up()
+        return super().latest()
+
+    def latest_with_smoothing_hint(self, window_size: int = 20) -> Any:
+        self.catch_up()
+        return super().latest_with_smoothing_hint(window_size)

@@ -8,13 +8,13 @@ from typing import Any
 
 import torch
 from fastreid.utils import comm
-from fastreid.utils.events import EventStorage
 from torch import Tensor
 from torch.utils.tensorboard import SummaryWriter
 
 from reidbridge.checkpoint.format import Progress
 from reidbridge.checkpoint.run_folder import RUN_FOLDER_VERSION, RunFolder
 from reidbridge.engine.divergence import diverged
+from reidbridge.engine.hooks import PatientStorage
 from reidbridge.files import write_bytes
 from reidbridge.modeling.losses.base import STATISTIC
 
@@ -22,16 +22,10 @@ _STEPS_PER_RECORD = 20
 
 
 class Monitor:
-    """Reading a loss waits for the device, so losses are read some steps at a time.
+    """Reading a loss waits for the device, so losses are read some steps at a time."""
 
-    If the storage is `watched` by hooks, it gets each step's losses at once.
-    """
-
-    def __init__(
-        self, folder: RunFolder, progress: Progress, storage: EventStorage, watched: bool
-    ) -> None:
-        self.path, self.progress = folder.metrics, progress
-        self.storage, self.watched = storage, watched
+    def __init__(self, folder: RunFolder, progress: Progress, storage: PatientStorage) -> None:
+        self.path, self.progress, self.storage = folder.metrics, progress, storage
         self._pending: list[dict[str, Tensor]] = []
         self._rate = 0.0
         self._epoch_sums: dict[str, float] = {}
@@ -51,8 +45,7 @@ class Monitor:
         self._pending.append(losses)
         self._rate = rate
         self.storage.put_scalar("lr", rate, smoothing_hint=False)
-        if self.watched:
-            self.storage.put_scalars(**{k.removeprefix(STATISTIC): v for k, v in losses.items()})
+        self.storage.put_later({name.removeprefix(STATISTIC): v for name, v in losses.items()})
         if self.progress.step % _STEPS_PER_RECORD == 0:
             self.read_losses()
 
@@ -70,8 +63,7 @@ class Monitor:
             self._epoch_steps[name] += len(values)
         if means:
             self._write({**means, "lr": self._rate})
-        if not self.watched:
-            self.storage.put_scalars(**means)
+        self.storage.catch_up()
 
     def end_epoch(self) -> dict[str, float]:
         """The epoch's mean losses."""

@@ -10,7 +10,6 @@ import torch
 import torch.nn.functional as F
 from fastreid.engine.train_loop import HookBase, TrainerBase
 from fastreid.utils import comm
-from fastreid.utils.events import EventStorage
 from tqdm import tqdm
 
 from reidbridge.checkpoint.format import Checkpoint, Progress, SiteRecord, without_loss_memories
@@ -24,7 +23,7 @@ from reidbridge.data.pool import Pool
 from reidbridge.device import choose_device, reduced_precision
 from reidbridge.distributed import held_on_main, on_main
 from reidbridge.engine.divergence import check_sound
-from reidbridge.engine.hooks import check_hooks
+from reidbridge.engine.hooks import PatientStorage, check_hooks
 from reidbridge.engine.interrupts import StopRequests, handling_stop_signals
 from reidbridge.engine.monitor import Monitor, describe
 from reidbridge.engine.plan import Plan
@@ -212,10 +211,8 @@ class SiteTrainer(TrainerBase):
         self.max_epoch, self.max_iter = self.plan.length(self.sites)
         with (
             log_to_file(self.folder.log if comm.is_main_process() else None),
-            EventStorage(progress.iteration) as self.storage,
-            closing(
-                Monitor(self.folder, progress, self.storage, bool(self._hooks))
-            ) as self.monitor,
+            PatientStorage(progress.iteration) as self.storage,
+            closing(Monitor(self.folder, progress, self.storage)) as self.monitor,
             handling_stop_signals(self.stop_requests),
         ):
             self.before_train()

@@ -9,15 +9,9 @@ from torch import Tensor
 
 from reidbridge.config import with_overrides
 from reidbridge.errors import UserError, suggest
+from reidbridge.krc.keys import SHORT_NAMES
 from reidbridge.modeling.losses.base import LossHead, Outputs, Rows
 from reidbridge.registry import REID_HEADS_REGISTRY, entries
-
-_SHORT_NAMES = {
-    "mean_logits": "MeanLogitsLoss",
-    "jensen_shannon": "JensenShannonLoss",
-    "lwf": "LwFLoss",
-    "replay": "ReplayLoss",
-}
 
 
 def with_distillation(cfg: CfgNode) -> CfgNode:
@@ -29,10 +23,10 @@ def with_distillation(cfg: CfgNode) -> CfgNode:
         for name, head in entries(REID_HEADS_REGISTRY).items()
         if getattr(head, "needs_teacher", None)
     ]
-    if (name := _SHORT_NAMES.get(given, given)) not in taught:
+    if (name := SHORT_NAMES.get(given, given)) not in taught:
         raise UserError(
             f"KRC.DISTILLATION cannot be {given!r}. "
-            f"{suggest(given, [*_SHORT_NAMES, 'none', *taught])}\n"
+            f"{suggest(given, [*SHORT_NAMES, 'none', *taught])}\n"
             "A loss head of your own must set needs_teacher, and be named with --import."
         )
     return with_overrides(cfg, ["MODEL.LOSSES.NAME", [*cfg.MODEL.LOSSES.NAME, name]])

@@ -1,4 +1,4 @@
-"""`grouped_norm`'s two functions as Triton kernels, which pass over the maps half as often.
+"""Batch norm of [domains, groups, rows, C] as Triton kernels, which take all groups at once.
 
 A program owns a span of one group's rows in a block of channels. One kernel sums each span, and a
 second adds up those sums and writes the span's result. Nothing is atomic, so results repeat.
@@ -141,6 +141,7 @@ def _plan(x: Tensor) -> tuple[tuple[int, ...], tuple[int, ...], Tensor, Tensor]:
 
 
 def normalise(x: Tensor, weight: Tensor, bias: Tensor, eps: float, out: Tensor) -> Tensor:
+    """Fill `out`, and return the means and variances, [2, domains, groups, 1, C]."""
     grid, sizes, sums, statistics = _plan(x)
     _sum_spans[grid](x, None, None, sums, *sizes)
     _normalise_spans[grid](x, weight, bias, sums, statistics, out, eps, x.shape[1], *sizes)
@@ -150,6 +151,7 @@ def normalise(x: Tensor, weight: Tensor, bias: Tensor, eps: float, out: Tensor) 
 def differentiate(
     grad: Tensor, x: Tensor, weight: Tensor, statistics: Tensor, eps: float, out: Tensor
 ) -> Tensor:
+    """Fill `out` with the gradient of x, and return each group's of bias and weight, stacked."""
     grid, sizes, sums, grad_affine = _plan(x)
     _sum_spans[grid](x, grad, statistics, sums, *sizes)
     tensors = grad, x, weight, statistics, sums, grad_affine, out

@@ -1,10 +1,9 @@
 """Batch normalisation by domain and by group of consecutive images."""
 
-import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from reidbridge.modeling.layers.grouped_norm import GroupedBatchNorm
+from reidbridge.modeling.layers.grouped_norm import grouped_batch_norm
 
 REFERENCE, CURRENT, MIXED = range(3)
 
@@ -46,17 +45,13 @@ class DomainNorm(nn.Module):
             )
 
         maps = x if x.ndim == 4 else x[:, :, None, None]
-        maps = maps.contiguous(memory_format=torch.channels_last)
-        if x.dtype == torch.float16:  # whose squares overflow
-            maps = maps.float()
-        normalised, statistics = GroupedBatchNorm.apply(
+        normalised, statistics = grouped_batch_norm(
             maps, self.weight, self.bias, groups_each, self.eps
         )
-        mean, variance = statistics.mean((2, 3))
-        count = x.numel() // (groups_each * mean.numel())
+        mean, variance = statistics.mean(2)
         self.running_mean.lerp_(mean, self.momentum)
-        self.running_var.lerp_(variance * (count / (count - 1)), self.momentum)
-        return (normalised if x.ndim == 4 else normalised.flatten(1)).to(x.dtype)
+        self.running_var.lerp_(variance, self.momentum)
+        return normalised if x.ndim == 4 else normalised.flatten(1)
 
     def _current(self) -> dict[str, Tensor]:
         branch = min(CURRENT, self.domains - 1)

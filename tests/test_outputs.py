@@ -79,6 +79,13 @@ def test_an_earlier_output_is_replaced_and_stays_private(command):
     assert Path(output).stat().st_mode & 0o777 == 0o600
 
 
+def test_a_searchs_picture_does_not_join_the_gallery_that_it_lies_in():
+    search = ["search", "run", "--query", "photo.jpg", "--gallery", "site/query", "--top", 99]
+    for _ in range(2):
+        succeeds(*search, "-o", "site/query/found.png", "-o", "found.csv")
+        assert len(Path("found.csv").read_text().splitlines()) == 1 + 8
+
+
 def test_a_link_to_an_earlier_output_stays_a_link():
     succeeds("embed", "run", "photo.jpg", "-o", "stored.npz")
     Path("latest.npz").symlink_to("stored.npz")

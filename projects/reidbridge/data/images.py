@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import ExifTags, Image, ImageOps
 
 from reidbridge.errors import UserError
 
@@ -26,6 +26,7 @@ SUFFIXES = (
     ".ppm",
     ".pgm",
 )
+SEARCH_SHEET = "reidbridge search"  # the EXIF software of the pictures that it draws
 _FORMATS = ("JPEG", "PNG", "BMP", "WEBP", "TIFF", "GIF", "PPM")
 _EXEMPLAR = "site*/" + "[0-9a-f]" * 24 + ".*"  # as a run names them in its exemplars/
 _OVERSHOOT = 0.25  # of white; resampling takes floats a little past both ends of their range
@@ -107,9 +108,12 @@ def decode(content: bytes, path: str | Path) -> Image.Image:
     too_large = f"more pixels than the limit of {MAX_PIXELS:,}"
     try:
         image = Image.open(io.BytesIO(content), formats=_FORMATS)
-        if image.width * image.height <= MAX_PIXELS:
+        if image.width * image.height > MAX_PIXELS:
+            cause = too_large
+        elif is_search_sheet(image):
+            cause = "the results of a search, not a crop"
+        else:
             return to_rgb(image)
-        cause = too_large
     except Image.DecompressionBombError:
         cause = too_large
     except Image.UnidentifiedImageError:
@@ -117,6 +121,10 @@ def decode(content: bytes, path: str | Path) -> Image.Image:
     except Exception as error:  # each of Pillow's decoders raises its own kinds
         cause = str(error)
     raise DamagedImage(f"{path}: {cause}")
+
+
+def is_search_sheet(image: Image.Image) -> bool:
+    return image.getexif().get(ExifTags.Base.Software) == SEARCH_SHEET
 
 
 def load_image(path: str | Path) -> Image.Image:

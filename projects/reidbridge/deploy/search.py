@@ -13,7 +13,7 @@ from PIL import ExifTags, Image, ImageDraw
 from tabulate import tabulate
 
 from reidbridge.clustering.neighbours import on_gpu_if_possible
-from reidbridge.data.images import DamagedImage, load_image
+from reidbridge.data.images import SEARCH_SHEET, DamagedImage, is_search_sheet, load_image
 from reidbridge.deploy.embeddings import Embeddings
 from reidbridge.device import memory_advice
 from reidbridge.errors import UserError, printable
@@ -24,7 +24,6 @@ logger = logging.getLogger(__name__)
 PICTURED_QUERIES, PICTURED_MATCHES = 50, 20
 _MOST_MATCHES_ON_A_GPU = 2048  # faiss-gpu's limit
 _TILE, _CAPTION, _GAP = (64, 128), 16, 6
-_SOFTWARE = "reidbridge search"
 
 
 class Match(NamedTuple):
@@ -73,7 +72,7 @@ def _is_table(path: Path) -> bool:
 
 def _is_picture(path: Path) -> bool:
     with Image.open(path) as picture:
-        return picture.getexif()[ExifTags.Base.Software] == _SOFTWARE
+        return is_search_sheet(picture)
 
 
 _TABLE = OutputKind("a table that reidbridge search wrote", (".csv",), _is_table)
@@ -126,7 +125,7 @@ def write_picture(results: list[list[Match]], path: Path) -> None:
             sheet.paste(_tile(file), (x, y))
             pen.text((x + _TILE[0] / 2, y + _TILE[1] + _CAPTION / 2), caption, "black", anchor="mm")
     exif = Image.Exif()
-    exif[ExifTags.Base.Software] = _SOFTWARE
+    exif[ExifTags.Base.Software] = SEARCH_SHEET
     with _PICTURE.open(path) as output:
         sheet.save(output, Image.registered_extensions()[path.suffix.lower()], exif=exif)
 

@@ -3,7 +3,7 @@ KILLS ?= 6
 BENCHMARKS = tools/benchmarks
 LOWEST_TESTS ?= tests/clustering tests/data tests/deploy tests/evaluation tests/gpu tests/report
 
-.PHONY: test lint kill-sweep benchmarks gpu-check faiss-gpu lowest-versions
+.PHONY: test lint kill-sweep benchmarks gpu-check faiss-gpu tracker-check lowest-versions
 
 test:
 	$(PYTHON) -m pytest -n auto
@@ -49,3 +49,7 @@ faiss-gpu:
 	$(PYTHON) -m pip install --dry-run faiss-gpu
 	$(PYTHON) -m pip uninstall --yes faiss-cpu
 	$(PYTHON) -m pip install faiss-gpu
+
+# Each tracker's rows against Embedder's. Both are AGPL-3.0, so each gets an environment of its own.
+tracker-check:
+	$(PYTHON) tools/trackers/check.py "$(CHECKPOINT)" "$(CROPS)"

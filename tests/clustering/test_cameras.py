@@ -63,7 +63,8 @@ def test_cameras_of_any_shape_are_never_worse_than_none(seed):
     )
     if rng.random() < 0.1:
         cameras = np.arange(len(cameras)) // rng.choice([1, 3, 10])
-    features = embed(rng, identities, cameras, rng.choice([0, 0.3, 0.7, 2]), rng.uniform(0.3, 1.4))
+    offset, view = rng.choice([0, 0.3, 0.7, 2]), rng.choice([0, 0, 0.3])
+    features = embed(rng, identities, cameras, offset, rng.uniform(0.3, 1.4), view)
     eps, options = rng.choice([0.5, 0.6]), {"centre": seed % 2 == 0, "camera_aware": seed % 4 > 0}
     without = score(identities, pseudo_labels(features, eps=eps))
     assert score(identities, pseudo_labels(features, cameras, eps=eps, **options)) > without - 0.03
@@ -119,7 +120,8 @@ def test_pooled_sites_are_aligned_apart():
 
 
 @pytest.mark.parametrize(
-    ("view", "crossing", "needed"), [(0.5, 1, True), (0, 1, False), (0.5, 0.6, False)]
+    ("view", "crossing", "needed"),
+    [(0.5, 1, True), (0, 1, False), (0.5, 0.6, False), (0.5, 0.95, False)],
 )
 def test_the_quota_is_for_a_bias_that_centring_leaves_when_all_cross(view, crossing, needed):
     rng = np.random.default_rng(0)

@@ -19,7 +19,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 from torch import Tensor
 
-from reidbridge.clustering.neighbours import best_matches
+from reidbridge.clustering.neighbours import Matches, best_matches
 
 _SAMPLED = 4096  # rows, shared equally among the cameras
 _FEWEST_SAMPLED, _MOST_SAMPLED = 32, 16384  # of each camera, and of all
@@ -27,7 +27,7 @@ _TIMES_CHANCE = (1.3, 2.0)  # below, no match convinces; above, any does
 _LOOKALIKES = 0.2  # the share of rows that a stranger may convince
 _TOLERATED = 1.02  # growth of the squared distances of matches
 _FAIR_SHARE = 0.25  # of the matches that a camera of its size would get
-_NEARLY_ALL = 0.94
+_MOST_UNMATCHED, _MOST_FAR_FROM_MATCHED = 0.06, 0.02  # shares of all rows
 _OWN_CAMERA_FIRST = 0.7  # if other cameras rank first this much less often than by their size
 
 
@@ -52,13 +52,7 @@ def survey(points: Tensor, cameras: Tensor) -> Crossing:
     convincing &= _beyond_lookalikes(convincing, here)[here]
     pairs = np.stack([rows, matches.rows])[:, convincing]
     networks = _networks(codes[pairs], _helped_by_centring(points, cameras, pairs), sizes)
-
-    stands_for = sizes[here] / np.bincount(here)[here] / len(codes)
-    matched = stands_for @ (matches.other > matches.chance)
-    first_elsewhere = stands_for @ (matches.other > matches.own)
-    by_size = stands_for @ (1 - sizes / np.bincount(networks, sizes)[networks])[here]
-    biased = first_elsewhere < _OWN_CAMERA_FIRST * by_size
-    return Crossing(networks, bool(matched >= _NEARLY_ALL and biased))
+    return Crossing(networks, _needs_quota(matches, here, sizes, networks))
 
 
 def centred(points: Tensor, cameras: Tensor) -> Tensor:
@@ -123,3 +117,19 @@ def _networks(matched: np.ndarray, eligible: np.ndarray, sizes: np.ndarray) -> n
     linked = (counts >= _FAIR_SHARE * by_size) & eligible[first] & eligible[second]
     links = sparse.coo_array((counts[linked], (first[linked], second[linked])), (len(sizes),) * 2)
     return connected_components(links, directed=False)[1]
+
+
+def _needs_quota(
+    matches: Matches, cameras: np.ndarray, sizes: np.ndarray, networks: np.ndarray
+) -> bool:
+    """Whether to reserve places for other cameras, which ruins the rows of whoever stays in one."""
+    stands_for = sizes[cameras] / np.bincount(cameras)[cameras] / sizes.sum()
+    unmatched = stands_for @ (matches.other <= matches.chance)
+    far_from_matched = stands_for @ (matches.other < np.median(matches.other) / 2)
+    first_elsewhere = stands_for @ (matches.other > matches.own)
+    by_size = stands_for @ (1 - sizes / np.bincount(networks, sizes)[networks])[cameras]
+    return bool(
+        unmatched <= _MOST_UNMATCHED
+        and far_from_matched <= _MOST_FAR_FROM_MATCHED
+        and first_elsewhere < _OWN_CAMERA_FIRST * by_size
+    )

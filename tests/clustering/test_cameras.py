@@ -8,6 +8,7 @@ from sklearn.metrics import adjusted_rand_score
 
 from reidbridge import load_config, pseudo_labels
 from reidbridge.clustering import JaccardDBSCAN, crossing, neighbours
+from support import ROOT
 
 WIDTH = 128
 
@@ -143,6 +144,28 @@ def test_best_matches_agree_with_the_dense_product(monkeypatch):
     np.testing.assert_allclose(found.other, (cosines * ~same).amax(1), atol=1e-6)
     np.testing.assert_array_equal(found.rows, (cosines * ~same).argmax(1))
     np.testing.assert_allclose(found.chance, (-cosines).amax(1), atol=1e-6)
+
+
+def labels_in_each_way(distributed):
+    """For features on which the survey finds no crossing, some, and need of the quota."""
+    for share in (0, 0.6, 1):
+        rng = np.random.default_rng(0)
+        identities, cameras = visits(rng, crossing=share)
+        features = embed(rng, identities, cameras, offset=1, view=0.5)
+        yield pseudo_labels(features, cameras, eps=0.5, distributed=distributed).tolist()
+
+
+def cluster_as_a_rank(rank, store, expected):
+    torch.distributed.init_process_group("gloo", store.as_uri(), rank=rank, world_size=2)
+    neighbours._BLOCK_ROWS["cpu"] = 128
+    assert list(labels_in_each_way(distributed=True)) == expected
+    torch.distributed.destroy_process_group()
+
+
+def test_two_ranks_find_the_labels_of_one(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(ROOT)  # the ranks import this module by its full name
+    expected = list(labels_in_each_way(distributed=False))
+    torch.multiprocessing.spawn(cluster_as_a_rank, (tmp_path / "store", expected), nprocs=2)
 
 
 @pytest.mark.cuda

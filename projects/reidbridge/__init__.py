@@ -12,12 +12,12 @@ from reidbridge import compat  # noqa: F401
 from reidbridge.errors import UserError
 
 if TYPE_CHECKING:
-    from reidbridge.clustering.labels import pseudo_labels
+    from reidbridge.clustering.dbscan import pseudo_labels
     from reidbridge.deploy.embedder import Embedder
     from reidbridge.parts import *  # noqa: F403
 
 # These need no registered part, and so start sooner. The other names are in `parts`.
-_STANDALONE = {"Embedder": "deploy.embedder", "pseudo_labels": "clustering.labels"}
+_STANDALONE = {"Embedder": "deploy.embedder", "pseudo_labels": "clustering.dbscan"}
 
 __all__ = [  # noqa: F405
     "BACKBONE_REGISTRY",

@@ -4,8 +4,8 @@
 
 from reidbridge import stock
 from reidbridge.checkpoint.format import Progress, SiteRecord
+from reidbridge.clustering.dbscan import JaccardDBSCAN
 from reidbridge.clustering.labeller import Labeller
-from reidbridge.clustering.labels import JaccardDBSCAN
 from reidbridge.config import add_reidbridge_config, load_config
 from reidbridge.data.batches import Half
 from reidbridge.data.pool import Pool

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.metrics import adjusted_rand_score
 
 from reidbridge import Embedder, pseudo_labels
-from reidbridge.data.catalog import Entry
+from reidbridge.data.readers.catalog import Entry
 
 
 def shapes(people: np.ndarray, cameras: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:

@@ -22,6 +22,7 @@ _NARROWEST_TO_COMPRESS = 256  # shorter codes rank too coarsely
 _RESCORED_PER_NEIGHBOUR = 4
 _CANDIDATES_FOR_CAMERAS = 128
 _SAMPLE_FOR_FARTHEST = 2048
+_MOST_ON_A_GPU = 2048  # faiss-gpu's limit
 _QUERIES_PER_SEARCH = 8192
 
 
@@ -159,9 +160,9 @@ def approximate_neighbours(
     """Search a fixed number of inverted-file cells a row, so that time grows about linearly."""
     count, device = len(features), features.device
     points = features.cpu().numpy()
-    index = _inverted_file(points, device)
-
     width = sizes[0] if cameras is None else _CANDIDATES_FOR_CAMERAS
+    index = _inverted_file(points, device_for(width, device))
+
     sample = features[:: max(1, count // _SAMPLE_FOR_FARTHEST)].contiguous()
     bests = [_Best(count, size, device) for size in sizes]
     lowest = torch.zeros(count, device=device)
@@ -200,6 +201,11 @@ def _inverted_file(points: np.ndarray, device: torch.device) -> faiss.Index:
     index.train(points)
     index.add(points)
     return index
+
+
+def device_for(neighbours: int, device: torch.device) -> torch.device:
+    """Where faiss can find so many for each row."""
+    return device if neighbours <= _MOST_ON_A_GPU else torch.device("cpu")
 
 
 def _has_gpu(device: torch.device) -> bool:

@@ -12,7 +12,7 @@ import torch
 from PIL import ExifTags, Image, ImageDraw
 from tabulate import tabulate
 
-from reidbridge.clustering.neighbours import on_gpu_if_possible
+from reidbridge.clustering.neighbours import device_for, on_gpu_if_possible
 from reidbridge.data.images import SEARCH_SHEET, DamagedImage, is_search_sheet, load_image
 from reidbridge.deploy.embeddings import Embeddings
 from reidbridge.device import memory_advice
@@ -22,7 +22,6 @@ from reidbridge.outputs import OutputKind
 logger = logging.getLogger(__name__)
 
 PICTURED_QUERIES, PICTURED_MATCHES = 50, 20
-_MOST_MATCHES_ON_A_GPU = 2048  # faiss-gpu's limit
 _TILE, _CAPTION, _GAP = (64, 128), 16, 6
 
 
@@ -40,8 +39,7 @@ def search(
     top = min(top, len(gallery.paths))
     index: faiss.Index = faiss.IndexFlatIP(gallery.rows.shape[1])
     with memory_advice("searching", "Add --device cpu, which finds the same matches."):
-        if top <= _MOST_MATCHES_ON_A_GPU:
-            index = on_gpu_if_possible(index, device)
+        index = on_gpu_if_possible(index, device_for(top, device))
         index.add(gallery.rows)
         cosines, numbers = index.search(query.rows, top)
     return [

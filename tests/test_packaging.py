@@ -6,7 +6,8 @@ import subprocess
 import sys
 import venv
 
-from support import ROOT, results
+from scores import assert_map_is_the_models
+from support import ROOT
 
 
 def run(*words, **options):
@@ -35,5 +36,5 @@ def test_the_wheel_brings_fastreid_its_configs_and_its_template(tmp_path):
 
     short = ["SOLVER.MAX_EPOCH", "1", "SOLVER.ITERS_PER_EPOCH", "1"]
     run(command, "train", "--config-file", "configs/IDM/quickstart.yml", *short, cwd=tmp_path)
-    assert results(tmp_path / "logs/IDM/quickstart")["datasets"]["GeneratedSubway"]["mAP"] > 0
+    assert_map_is_the_models(tmp_path / "logs/IDM/quickstart", "GeneratedSubway")
     assert (packages / "reidbridge/report/report.html").exists()

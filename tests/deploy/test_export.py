@@ -7,7 +7,8 @@ from PIL import Image
 
 import reidbridge
 from reidbridge.deploy import export
-from support import IDM, completes, refuses, results, start, succeeds, train
+from scores import assert_map_is_the_models, embedding_with
+from support import IDM, completes, refuses, start, succeeds, train
 
 # What a tracker does with an export. The first lines are what fastreid 1.4.0 needs to import today.
 TRACKER = """
@@ -78,4 +79,6 @@ def test_an_inexact_export_says_why_and_can_be_scored(krc_run, tmp_path):
     assert all(cause in output for cause in ("working model", "torchvision", "--eval-only"))
     config = ["--config-file", tmp_path / "m.yaml", "OUTPUT_DIR", tmp_path]
     succeeds("train", "--eval-only", *config, "DATASETS.TESTS", "small/market")
-    assert results(tmp_path)["datasets"]["small/market"]["mAP"] > 0
+    working = reidbridge.load_model(krc_run).working
+    working.backbone.maxpool = torch.nn.MaxPool2d(3, 2, ceil_mode=True)  # fast-reid's stem pool
+    assert_map_is_the_models(tmp_path, "small/market", embedding_with(working))

@@ -37,9 +37,8 @@ def test_no_later_step_waits_for_the_device_and_the_run_resumes(config, tmp_path
     monkeypatch.setattr(TrainingStep, "__call__", strictly)
     settings = GPU | {"SOLVER.AMP.ENABLED": True, "DATALOADER.NUM_WORKERS": 2}
     train(config, tmp_path, settings)
-    assert results(train(config, tmp_path, settings | {"SOLVER.MAX_EPOCH": 3}, "--resume"))[
-        "datasets"
-    ]
+    found = results(train(config, tmp_path, settings | {"SOLVER.MAX_EPOCH": 3}, "--resume"))
+    assert (found["finished"], found["epochs"][-1]) == (True, 3)
 
 
 def test_embeddings_are_the_cpus(idm_run, site):

@@ -14,6 +14,7 @@ from reidbridge.checkpoint import run_folder
 from reidbridge.cli import main
 from reidbridge.engine import step
 from reidbridge.engine.solver import learning_rate
+from scores import assert_map_is_the_models
 from support import (
     IDM,
     KRC,
@@ -132,7 +133,7 @@ def test_a_key_of_another_trainer_is_refused(krc_run, tmp_path):
 
 
 def test_fewer_identities_than_a_batch_holds(tmp_path):
-    assert results(train(IDM, tmp_path, {"SOLVER.IMS_PER_BATCH": 128}))["datasets"]
+    assert_map_is_the_models(train(IDM, tmp_path, {"SOLVER.IMS_PER_BATCH": 128}), "small/market")
 
 
 def test_a_batch_that_does_not_divide_is_refused_with_one_that_does(tmp_path):

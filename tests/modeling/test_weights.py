@@ -19,7 +19,8 @@ from reidbridge.modeling.teacher import build_model
 from reidbridge.modeling.weights.files import read_weight_file, tensors_in
 from reidbridge.modeling.weights.foreign import stem_pool_of
 from reidbridge.modeling.weights.pretrained import load_pretrained
-from support import IDM, KRC, refusal, results, saved, train
+from scores import assert_map_is_the_models, embedding_with
+from support import IDM, KRC, refusal, saved, train
 
 IMAGES = 255 * torch.rand(2, 3, 32, 16, generator=torch.Generator().manual_seed(0))
 
@@ -163,11 +164,11 @@ def test_other_programs_checkpoints_give_their_own_embeddings(tmp_path, form, co
     assert stem_pool_of(state) == ("torchvision" if "idm" in form.__name__ else "fastreid")
     model.load_weights(state, "theirs")
     assert_matches(model(IMAGES), stock(IMAGES.clone()))
-    for flags in ([], ["--eval-only"]):
-        run = train(
-            config, tmp_path / str(len(flags)), {"MODEL.WEIGHTS": tmp_path / "theirs.pth"}, *flags
-        )
-        assert results(run)["datasets"]
+    theirs = {"MODEL.WEIGHTS": tmp_path / "theirs.pth"}
+    assert_map_is_the_models(train(config, tmp_path / "trained", theirs), "small/market")
+    theirs |= {"MODEL.HEADS.POOL_LAYER": "GlobalAvgPool", "MODEL.BACKBONE.STEM_POOL": "fastreid"}
+    scored = train(config, tmp_path / "scored", theirs, "--eval-only")
+    assert_map_is_the_models(scored, "small/market", embedding_with(model))
 
 
 def test_one_methods_model_starts_the_other_without_pretrained_weights(idm_run, krc_run, tmp_path):

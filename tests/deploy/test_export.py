@@ -6,7 +6,7 @@ import torch
 from PIL import Image
 
 import reidbridge
-from reidbridge.deploy import export
+from reidbridge.deploy.exporters import trial
 from scores import assert_map_is_the_models, embedding_with
 from support import IDM, completes, refuses, start, succeeds, train
 
@@ -48,7 +48,7 @@ def test_onnx_equals_the_embedder_at_any_batch_size(any_run, site, tmp_path):
 
 def test_an_export_that_fails_its_check_is_not_written(tmp_path, monkeypatch):
     run = train(IDM, tmp_path, {"MODEL.BACKBONE.STEM_POOL": "fastreid"})
-    monkeypatch.setattr(export, "TOLERANCE", -1)
+    monkeypatch.setattr(trial, "TOLERANCE", -1)
     assert "Nothing was written" in refuses("export", run, "--for", "fastreid", "-o", run / "m.pth")
     assert not list(run.glob("m.*"))
 

@@ -9,7 +9,7 @@ import reidbridge  # noqa: F401  (makes fastreid importable for the tests)
 # isort: split
 import plugin
 import stand_ins
-from support import IDM, KRC, STREAM, train
+from support import IDM, KRC, STREAM, TRACKED, USL, train
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -60,6 +60,12 @@ def krc_run(datasets, tmp_path_factory):
 @pytest.fixture(scope="session")
 def stream_run(datasets, tmp_path_factory):
     return train(STREAM, tmp_path_factory.mktemp("stream"))
+
+
+@pytest.fixture(scope="session")
+def usl_run(datasets, tmp_path_factory):
+    """With tracks."""
+    return train(USL, tmp_path_factory.mktemp("usl"), TRACKED)
 
 
 @pytest.fixture(params=["idm", "krc", "stream"])

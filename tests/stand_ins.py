@@ -71,11 +71,22 @@ def cuhk03_release(folder):
     scipy.io.savemat(folder / "cuhk03_new_protocol_config_detected.mat", protocol, oned_as="column")
 
 
+def tracked(site, manifest):
+    """A track for each person in each camera. They walk in twos, and nothing lists who is who."""
+    lines = ["path,camera,clip,track,frame"]
+    for file in sorted((site / "bounding_box_train").iterdir()):
+        person, camera, shot = map(int, file.stem.replace("c", "").split("_"))
+        lines.append(f"{file},{camera},monday,{person + 3 * camera},{person // 2 * 10 + shot}")
+    manifest.write_text("\n".join(lines))
+    return manifest
+
+
 def write_all(root):
     for name in ("Market-1501-v15.09.15", "DukeMTMC-reID", "PersonX", "cuhk03-np/detected"):
         market_style(root / name)
     for name in ("viper", "market", "cuhk03", "prid"):
         market_style(root / "small" / name)
+    tracked(root / "small/market", root / "small/tracks.csv")
     gallery = root / "Market-1501-v15.09.15/bounding_box_test"
     for name, file in zip(
         ("-1_c1s1_1_00.jpg", "0000_c1s1_1_00.jpg"), sorted(gallery.iterdir()), strict=False

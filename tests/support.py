@@ -8,13 +8,18 @@ import signal
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import torch
 
 from reidbridge.cli import main
+from reidbridge.clustering.labeller import build_labeller
 
 ROOT = Path(__file__).parents[1]
-IDM, KRC, STREAM = (f"configs/{name}/cpu_small.yml" for name in ("IDM", "KRC", "Stream"))
+IDM, KRC, STREAM, USL = (
+    f"configs/{name}/cpu_small.yml" for name in ("IDM", "KRC", "Stream", "USL")
+)
+TRACKED = {"DATASETS.TARGETS": "small/tracks.csv"}
 TINY = {
     "MODEL.DEVICE": "cpu",
     "MODEL.BACKBONE.NAME": "tiny_resnet",
@@ -123,6 +128,12 @@ def last_periodic(run):
 
 def assert_same_weights(left, right):
     torch.testing.assert_close(saved(left)["model"], saved(right)["model"], rtol=0, atol=0)
+
+
+def clustered_by(cfg, features, cameras):
+    """The labels that a config's own labeller gives, with no tracks."""
+    pool = SimpleNamespace(cameras=cameras, tracks=None)
+    return build_labeller(cfg)(features, pool)
 
 
 def snapshot(folder):

@@ -4,46 +4,15 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
-from sklearn.metrics import adjusted_rand_score
 
 from reidbridge import load_config, pseudo_labels
-from reidbridge.clustering import JaccardDBSCAN, crossing, neighbours
-from support import ROOT
-
-WIDTH = 128
-
-
-def score(identities, labels):
-    """The adjusted Rand index, with each outlier a class of its own."""
-    return adjusted_rand_score(identities, np.where(labels < 0, ~np.arange(len(labels)), labels))
-
-
-def visits(rng, people=40, shots=12, cameras=4, skew=0, crossing=1.0, sites=1):
-    """Identities and cameras. Camera k has 1 / k**skew of the first one's traffic."""
-    identities = np.repeat(np.arange(people), rng.integers(shots // 2, shots * 3 // 2, people))
-    traffic = np.arange(1.0, cameras + 1) ** -skew
-    home, anywhere = (
-        rng.choice(cameras, count, p=traffic / traffic.sum()) for count in (people, len(identities))
-    )
-    crosses = rng.random(people) < crossing
-    seen_by = np.where(crosses[identities], anywhere, home[identities])
-    return identities, seen_by + cameras * (identities % sites)
-
-
-def embed(rng, identities, cameras, offset=0.0, noise=0.5, view=0.0):
-    """`offset` is a camera's look, and `view` that of one person in one camera."""
-    sightings = np.unique([identities, cameras], axis=1, return_inverse=True)[1].ravel()
-    parts = [
-        (identities, 1),
-        (cameras, offset),
-        (sightings, view),
-        (np.arange(len(cameras)), noise),
-    ]
-    return sum(scale * rng.normal(size=(of.max() + 1, WIDTH))[of] for of, scale in parts)
+from reidbridge.clustering import crossing, neighbours
+from sightings import embed, score, visits
+from support import ROOT, clustered_by
 
 
 def own_data(features, cameras):
-    return JaccardDBSCAN(load_config("configs/IDM/own_data.yml"))(features, cameras)
+    return clustered_by(load_config("configs/IDM/own_data.yml"), features, cameras)
 
 
 def survey(features, cameras):
@@ -130,7 +99,7 @@ def test_the_quota_is_for_a_bias_that_centring_leaves_when_all_cross(view, cross
     features = embed(rng, identities, cameras, offset=1, view=view)
     found = survey(features, cameras)
     assert found.anywhere
-    assert found.needs_quota == needed
+    assert (found.by_nearly_all and found.own_camera_first) == needed
     assert score(identities, own_data(features, cameras)) > 0.9
 
 

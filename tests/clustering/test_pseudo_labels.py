@@ -10,7 +10,8 @@ from sklearn.metrics import adjusted_rand_score
 
 from references import assert_matches, authors, same_partition
 from reidbridge import UserError, load_config, pseudo_labels
-from reidbridge.clustering import JaccardDBSCAN, crowds, graph, jaccard, neighbours
+from reidbridge.clustering import crowds, graph, jaccard, neighbours
+from support import clustered_by
 
 
 @pytest.fixture(params=[1024, 64], ids=["one block", "many blocks"])
@@ -55,7 +56,7 @@ def test_the_config_can_select_the_published_centring_and_distance():
     given = authors("jaccard")
     features, cameras = given["features"].clone(), np.asarray(given["cameras"])
     settings = ["CLUSTER.ASSUME_CROSSING", "True", "CLUSTER.EPS", "0.6"]
-    labels = JaccardDBSCAN(load_config("configs/IDM/own_data.yml", settings))(features, cameras)
+    labels = clustered_by(load_config("configs/IDM/own_data.yml", settings), features, cameras)
     for camera in np.unique(cameras):
         features[cameras == camera] -= features[cameras == camera].mean(0)
     assert same_partition(labels, pseudo_labels(features, cameras, assume_crossing=True))

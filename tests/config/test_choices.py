@@ -3,10 +3,10 @@ import shutil
 import subprocess
 
 import pytest
+from reidbridge.configs.shipped import SHIPPED
 
 from reidbridge import load_config
 from reidbridge.config import chosen, loading, parse_config, with_choices, with_overrides
-from reidbridge.configs.shipped import SHIPPED
 from support import IDM, ROOT
 
 

@@ -38,7 +38,9 @@ def as_shipped(config):
 
 
 def data_for(config):
-    return {} if as_shipped(config)["DATASETS.NAMES"] else OWN_DATA
+    if any(as_shipped(config)[key] for key in DATA_KEYS):
+        return {}
+    return OWN_DATA | ({"DATASETS.NAMES": []} if "USL" in config else {})
 
 
 def rules_of(config):

@@ -104,8 +104,9 @@ def test_an_ambiguous_or_empty_folder_is_refused(tmp_path, names, cause):
 )
 @pytest.mark.parametrize("inside", ["{}.jpg", "cam{}/a.jpg", "track_{}/a.jpg"])
 def test_people_may_be_called_anything_ordinary(tmp_path, people, inside):
-    entry = tree(tmp_path, *(f"{p}/{inside.format(at)}" for p in people for at in range(5)))
-    assert labels(entry) == [(person, None) for person in sorted(people) for _ in range(5)]
+    each = range(2 if "track" in inside else 5)  # with more, they would be cameras
+    entry = tree(tmp_path, *(f"{p}/{inside.format(at)}" for p in people for at in each))
+    assert labels(entry) == [(person, None) for person in sorted(people) for _ in each]
 
 
 def test_market_names_speak_inside_folders_of_days(tmp_path):

@@ -33,7 +33,8 @@ _OWN_CAMERA_FIRST = 0.7  # if other cameras rank first this much less often than
 
 class Crossing(NamedTuple):
     networks: np.ndarray  # [cameras], equal for those to be aligned with each other
-    needs_quota: bool  # nearly all have a match elsewhere, and still their own camera ranks first
+    by_nearly_all: bool  # if not, places reserved for other cameras ruin the rows of who stays
+    own_camera_first: bool  # even after centring, so that only such places bring in the others
 
     @property
     def anywhere(self) -> bool:
@@ -52,7 +53,7 @@ def survey(points: Tensor, cameras: Tensor) -> Crossing:
     convincing &= _beyond_lookalikes(convincing, here)[here]
     pairs = np.stack([rows, matches.rows])[:, convincing]
     networks = _networks(codes[pairs], _helped_by_centring(points, cameras, pairs), sizes)
-    return Crossing(networks, _needs_quota(matches, here, sizes, networks))
+    return Crossing(networks, *_how_widely(matches, here, sizes, networks))
 
 
 def centred(points: Tensor, cameras: Tensor) -> Tensor:
@@ -119,17 +120,14 @@ def _networks(matched: np.ndarray, eligible: np.ndarray, sizes: np.ndarray) -> n
     return connected_components(links, directed=False)[1]
 
 
-def _needs_quota(
+def _how_widely(
     matches: Matches, cameras: np.ndarray, sizes: np.ndarray, networks: np.ndarray
-) -> bool:
-    """Whether to reserve places for other cameras, which ruins the rows of whoever stays in one."""
+) -> tuple[bool, bool]:
+    """The last two fields of `Crossing`."""
     stands_for = sizes[cameras] / np.bincount(cameras)[cameras] / sizes.sum()
     unmatched = stands_for @ (matches.other <= matches.chance)
     far_from_matched = stands_for @ (matches.other < np.median(matches.other) / 2)
     first_elsewhere = stands_for @ (matches.other > matches.own)
     by_size = stands_for @ (1 - sizes / np.bincount(networks, sizes)[networks])[cameras]
-    return bool(
-        unmatched <= _MOST_UNMATCHED
-        and far_from_matched <= _MOST_FAR_FROM_MATCHED
-        and first_elsewhere < _OWN_CAMERA_FIRST * by_size
-    )
+    nearly_all = unmatched <= _MOST_UNMATCHED and far_from_matched <= _MOST_FAR_FROM_MATCHED
+    return bool(nearly_all), bool(first_elsewhere < _OWN_CAMERA_FIRST * by_size)

@@ -5,23 +5,30 @@ from typing import Any
 
 import numpy as np
 import torch
-from fastreid.config import CfgNode, configurable
 from fastreid.utils import comm
 from torch import Tensor
 
 from reidbridge.clustering import crossing, crowds, graph, jaccard
+from reidbridge.clustering.labeller import Labeller
+from reidbridge.clustering.linking import Pieces
 from reidbridge.clustering.neighbours import approximate_neighbours, exact_neighbours
+from reidbridge.data.pool import Pool
+from reidbridge.data.tracks import Tracks, track_name
 from reidbridge.errors import UserError
 from reidbridge.registry import CLUSTERER_REGISTRY
 
 APPROXIMATE_ABOVE = 100_000
 
+Column = Tensor | np.ndarray | Sequence[Any]
+
 
 @torch.no_grad()
 def pseudo_labels(
     features: Tensor | np.ndarray,
-    cameras: Tensor | np.ndarray | Sequence[Any] | None = None,
+    cameras: Column | None = None,
     *,
+    tracks: Tracks | Column | None = None,
+    frames: Column | None = None,
     eps: float = 0.6,
     min_samples: int = 4,
     k1: int = 30,
@@ -40,6 +47,9 @@ def pseudo_labels(
     Args:
         features: [N, D]; scaled to unit length here. A tensor is searched on its own device.
         cameras: [N] names or numbers. One camera for all counts as none.
+        tracks: [N] names, which count within their camera, with None or -1 for no track; or a
+            pool's `tracks`. A track gets one label, unless it seems to pass to someone else.
+        frames: [N] numbers for those names. Two tracks in one frame never get the same label.
         eps, min_samples: DBSCAN's radius and the points within it that make a core point.
         k1, k2: the neighbours that encode a point, and those averaged into it. The camera-aware
             distance has its own: 5 and 2 in the point's camera, 20 and 4 in the others.
@@ -58,6 +68,9 @@ def pseudo_labels(
     codes = _camera_codes(cameras, points)
     if not len(points):
         return np.empty(0, np.int64)
+    pieces = _pieces(points, codes, tracks, frames, distributed)
+    if pieces:
+        points, codes = pieces.rows, _camera_codes(pieces.cameras, pieces.rows)
     if assume_crossing and centre and codes is not None:
         points = crossing.centred(points, codes)
     kept, stand_ins = crowds.without_copies(points, max(k1 + 1, min_samples))
@@ -76,20 +89,49 @@ def pseudo_labels(
         encoding = jaccard.encode_by_camera(points, found)
         return graph.View(points, encoding, jaccard.averaged_by_camera(found))
 
+    owners, survey = pieces.owners[kept] if pieces else None, None
     if assume_crossing or codes is None or not (centre or camera_aware):
         labels = graph.clusters(view(points, codes if camera_aware else None), eps, min_samples)
-    elif not (survey := _agreed_survey(points, codes, distributed)).anywhere:
+    elif not (survey := _agreed_survey(points, codes, owners, distributed)).anywhere:
         labels = graph.clusters(view(points), eps, min_samples)
-    elif camera_aware and survey.needs_quota:
+    elif camera_aware and survey.by_nearly_all and (survey.own_camera_first or pieces):
         labels = graph.clusters(view(crossing.centred(points, codes), codes), eps, min_samples)
     else:
         aligned = crossing.aligned(points, codes, survey.networks)
         labels = graph.reconciled_clusters(view(points), view(aligned), eps, min_samples)
-    return labels[stand_ins]
+    if pieces is None:
+        return labels[stand_ins]
+    all_cross = assume_crossing or bool(survey and survey.anywhere and survey.by_nearly_all)
+    return pieces.labels(labels[stand_ins], all_return=all_cross)
 
 
-def _agreed_survey(points: Tensor, cameras: Tensor, distributed: bool) -> crossing.Crossing:
-    """The first rank's, since all must go on to the same search whatever their rounding."""
+def _pieces(
+    points: Tensor,
+    codes: Tensor | None,
+    tracks: Tracks | Column | None,
+    frames: Column | None,
+    distributed: bool,
+) -> Pieces | None:
+    cameras = np.zeros(len(points), np.int64) if codes is None else codes.cpu().numpy()
+    if frames is not None and (tracks is None or isinstance(tracks, Tracks)):
+        raise UserError("frames need a track's name for each row, in tracks.")
+    if tracks is not None and not isinstance(tracks, Tracks):
+        names = _column(tracks, "tracks", points).astype(str).tolist()
+        times = [None] * len(points) if frames is None else _column(frames, "frames", points)
+        tracks = Tracks.of(cameras.tolist(), [*map(track_name, names)], list(times))
+    return Pieces(points, cameras, tracks, distributed) if tracks else None
+
+
+def _agreed_survey(
+    points: Tensor, cameras: Tensor, owners: np.ndarray | None, distributed: bool
+) -> crossing.Crossing:
+    """The first rank's, since all must go on to the same search whatever their rounding.
+
+    Of a track, one row is looked at: the others would pass for a second sighting.
+    """
+    if owners is not None:
+        rows = np.unique(owners, return_index=True)[1]
+        points, cameras = points[rows], cameras[rows]
     found = crossing.survey(points, cameras)
     return comm.all_gather(found)[0] if distributed else found
 
@@ -105,35 +147,37 @@ def _unit_rows(features: Tensor | np.ndarray) -> Tensor:
     return features.float() / lengths.clamp_min(1e-12)
 
 
-def _camera_codes(cameras: Any, points: Tensor) -> Tensor | None:
+def _column(values: Column, name: str, points: Tensor) -> np.ndarray:
+    found = np.asarray(values.cpu() if isinstance(values, Tensor) else values)
+    if found.shape != (len(points),):
+        raise UserError(f"{name} must name one {name[:-1]} for each of the {len(points)} rows.")
+    return found
+
+
+def _camera_codes(cameras: Column | None, points: Tensor) -> Tensor | None:
     if cameras is None:
         return None
-    names = np.asarray(cameras.cpu() if isinstance(cameras, Tensor) else cameras)
-    if names.shape != (len(points),):
-        raise UserError(f"cameras must name one camera for each of the {len(points)} rows.")
-    distinct, codes = np.unique(names.astype(str), return_inverse=True)
+    names = _column(cameras, "cameras", points).astype(str)
+    distinct, codes = np.unique(names, return_inverse=True)
     return torch.from_numpy(codes).to(points.device) if len(distinct) > 1 else None
 
 
 @CLUSTERER_REGISTRY.register()
-class JaccardDBSCAN:
-    """`pseudo_labels` with the keys under CLUSTER. Every rank calls a clusterer alike."""
+class JaccardDBSCAN(Labeller):
+    """`pseudo_labels` with the keys under CLUSTER."""
 
-    @configurable
-    def __init__(self, **options: Any) -> None:
-        self.options = options
-
-    @classmethod
-    def from_config(cls, cfg: CfgNode) -> dict[str, Any]:
-        return {
-            "eps": cfg.CLUSTER.EPS,
-            "min_samples": cfg.CLUSTER.MIN_SAMPLES,
-            "k1": cfg.CLUSTER.K1,
-            "k2": cfg.CLUSTER.K2,
-            "centre": cfg.CLUSTER.CENTRE_CAMERAS,
-            "camera_aware": cfg.CLUSTER.CAMERA_AWARE,
-            "assume_crossing": cfg.CLUSTER.ASSUME_CROSSING,
-        }
-
-    def __call__(self, features: Tensor, cameras: np.ndarray | None) -> np.ndarray:
-        return pseudo_labels(features, cameras, distributed=True, **self.options)
+    def __call__(self, embeddings: Tensor, pool: Pool) -> np.ndarray:
+        options = self.cfg.CLUSTER
+        return pseudo_labels(
+            embeddings,
+            pool.cameras,
+            tracks=pool.tracks,
+            eps=options.EPS,
+            min_samples=options.MIN_SAMPLES,
+            k1=options.K1,
+            k2=options.K2,
+            centre=options.CENTRE_CAMERAS,
+            camera_aware=options.CAMERA_AWARE,
+            assume_crossing=options.ASSUME_CROSSING,
+            distributed=True,
+        )

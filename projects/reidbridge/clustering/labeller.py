@@ -10,6 +10,7 @@ from fastreid.utils import comm
 from sklearn.metrics import adjusted_rand_score
 from torch import Tensor
 
+from reidbridge.clustering.linking import Pieces
 from reidbridge.data.pool import Pool
 from reidbridge.errors import UserError
 from reidbridge.registry import CLUSTERER_REGISTRY, lookup
@@ -37,7 +38,7 @@ class Labeller:
 
         Args:
             embeddings: [N, D], unit length.
-            pool: the N images, with their cameras.
+            pool: the N images, with their cameras and any tracks.
         """
         raise NotImplementedError
 
@@ -50,7 +51,14 @@ class _Clustering(Labeller):
         self.clusterer = clusterer
 
     def __call__(self, embeddings: Tensor, pool: Pool) -> np.ndarray:
-        return self.clusterer(embeddings, pool.cameras if pool.cameras.any() else None)
+        if pool.tracks is None:
+            return self._cluster(embeddings, pool.cameras)
+        pieces = Pieces(embeddings, pool.cameras, pool.tracks, distributed=True)
+        return pieces.labels(self._cluster(pieces.rows, pieces.cameras))
+
+    def _cluster(self, rows: Tensor, cameras: np.ndarray) -> np.ndarray:
+        found = self.clusterer(rows, cameras if cameras.any() else None)
+        return _one_label_each(self.cfg, found, len(rows))
 
 
 def build_labeller(cfg: CfgNode) -> Labeller:
@@ -84,12 +92,7 @@ def label_site(
             f"{cfg.CLUSTER.NAME}'s state[{unfit[0]!r}] could not be read back from a checkpoint.\n"
             "Keep tensors, numbers, text and lists of them. torch.from_numpy converts an array."
         )
-    labels = comm.all_gather(torch.as_tensor(found).cpu().numpy())[0]
-    if labels.shape != (len(pool),):
-        raise UserError(
-            f"{cfg.CLUSTER.NAME} returned shape {labels.shape}. A clusterer gives one label "
-            f"for each of the {len(pool)} images, and -1 for outliers."
-        )
+    labels = comm.all_gather(_one_label_each(cfg, found, len(pool)))[0]
     if (labels < 0).all():
         raise UserError(
             f"No clusters were found among the site's {len(pool):,} images.\n"
@@ -98,6 +101,16 @@ def label_site(
             "checkpoint is intact."
         )
     return _largest_renumbered(labels, capacity)
+
+
+def _one_label_each(cfg: CfgNode, found: Any, rows: int) -> np.ndarray:
+    labels = torch.as_tensor(found).cpu().numpy()
+    if labels.shape != (rows,):
+        raise UserError(
+            f"{cfg.CLUSTER.NAME} returned shape {labels.shape}. A clusterer gives one label "
+            f"for each of the {rows} images, and -1 for outliers."
+        )
+    return labels
 
 
 def _is_plain(value: Any) -> bool:

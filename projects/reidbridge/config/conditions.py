@@ -74,7 +74,7 @@ CONDITIONS = (
     ),
     # Clustering.
     Condition(
-        ("CLUSTER.", "MODEL.LOSSES.XBM.STALE"),
+        ("CLUSTER.", "DATASETS.HELD_OUT", "MODEL.LOSSES.XBM.STALE"),
         "an unlabelled site in DATASETS.TARGETS",
         lambda v: v["DATASETS.TARGETS"],
         refused=False,
@@ -136,7 +136,7 @@ def with_facts(values: Values) -> Values:
     known = {
         **values,
         "losses": values["MODEL.LOSSES.NAME"],
-        "two_halves": bool(values["DATASETS.TARGETS"]),
+        "two_halves": bool(values["DATASETS.NAMES"] and values["DATASETS.TARGETS"]),
         "draws_identities": values["DATALOADER.SAMPLER_TRAIN"] != "TrainingSampler",
         "scored": bool(values["DATASETS.TESTS"]),
     }

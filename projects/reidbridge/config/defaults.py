@@ -27,6 +27,8 @@ def add_reidbridge_config(cfg: CfgNode) -> None:
     cfg.DATASETS.TARGETS = ()
     # Keep this many identities of each labelled entry; 0 keeps all.
     cfg.DATASETS.MAX_IDENTITIES = 0
+    # The share of a target's tracks that is not trained on, and scores the model without labels.
+    cfg.DATASETS.HELD_OUT = 0.1
     # Memory for decoded images on each machine.
     cfg.DATALOADER.CACHE_GB = 8.0
 

@@ -19,6 +19,10 @@ class Crop(NamedTuple):
     identity: str | None = None  # None: unlabelled, or a distractor that matches nobody
     camera: str | None = None
     digest: str = ""  # of the file's bytes, once it has been inspected
+    # What a tracker knew of an unlabelled crop. Tracks and frames count within a camera and clip.
+    clip: str | None = None
+    track: str | None = None
+    frame: int | None = None
 
 
 class MissingSplit(UserError):

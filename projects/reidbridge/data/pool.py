@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from reidbridge.data.crops import Crop, digest_of, numbered
+from reidbridge.data.tracks import Tracks
 
 
 @dataclass(frozen=True)
@@ -17,6 +18,7 @@ class Pool:
     labels: np.ndarray  # from 0, or all -1 when unlabelled
     cameras: np.ndarray  # from 0; unknown cameras count as one
     origins: np.ndarray  # the entry or site that each image came from
+    tracks: Tracks | None = None  # if a tracker followed any of them
 
     @classmethod
     def of(cls, entries: Sequence[Sequence[Crop]]) -> "Pool":
@@ -28,6 +30,11 @@ class Pool:
             labels=numbered(crop.identity and (origin, crop.identity) for origin, crop in rows),
             cameras=numbered((origin, crop.camera) for origin, crop in rows),
             origins=np.array([origin for origin, _ in rows], np.int64),
+            tracks=Tracks.of(
+                [(origin, crop.camera, crop.clip) for origin, crop in rows],
+                [crop.track for _, crop in rows],
+                [crop.frame for _, crop in rows],
+            ),
         )
 
     def __len__(self) -> int:
@@ -49,8 +56,20 @@ class Pool:
 
     @property
     def fingerprint(self) -> str:
-        """A digest of the images with their labels and cameras."""
-        return digest_of(self.pictures.encode() + self.labels.tobytes() + self.cameras.tobytes())
+        """A digest of the images with their labels, cameras and tracks."""
+        arrays = [self.labels, self.cameras, *(vars(self.tracks).values() if self.tracks else ())]
+        return digest_of(b"".join([self.pictures.encode(), *(a.tobytes() for a in arrays)]))
+
+    def subset(self, rows: np.ndarray) -> "Pool":
+        """Of an unlabelled pool, with cameras and tracks numbered anew."""
+        return Pool(
+            [self.paths[row] for row in rows],
+            [self.digests[row] for row in rows],
+            self.labels[rows],
+            numbered(self.cameras[rows].tolist()),
+            self.origins[rows],
+            self.tracks and self.tracks.subset(rows),
+        )
 
 
 def limit_identities(crops: list[Crop], most: int) -> list[Crop]:

@@ -2,8 +2,11 @@
 
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from reidbridge.data.crops import SPLITS, Crop, MissingSplit, NoIdentities, Split
 from reidbridge.data.integrity import inspect
+from reidbridge.data.pool import Pool
 from reidbridge.data.readers.catalog import Entry
 from reidbridge.data.scoring_set import ScoringSet, refuse_damaged_tests
 from reidbridge.data.training_set import check_training
@@ -70,6 +73,9 @@ def _survey_split(entry: Entry, split: Split, labelled: bool, found: Survey) -> 
     if damaged:
         found.notes.append(f"{len(damaged):,} damaged images will be left out: {some(damaged, 20)}")
     check_training(entry.name, crops, labelled)
+    if tracks := Pool.of([crops]).tracks:
+        in_company = np.count_nonzero(tracks.together().sum(1))
+        found.notes.append(f"{tracks.count:,} tracks, of which {in_company:,} share a frame.")
     batch = 2 * _half_size(identities or len(crops) // _INSTANCES)
     found.notes.append(f"A batch size that works: SOLVER.IMS_PER_BATCH {batch}")
     return crops

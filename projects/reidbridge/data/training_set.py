@@ -49,7 +49,7 @@ def read_training(entry: Entry, labelled: bool, combine_all: bool = False) -> li
             "%s: %d damaged images left out: %s", entry.name, len(damaged), some(damaged)
         )
     check_training(entry.name, crops, labelled)
-    return sorted(crops, key=lambda crop: (crop.digest, crop.camera or ""))
+    return sorted(crops, key=lambda crop: (crop.digest, crop.camera or "", crop.frame or 0))
 
 
 def _test_crops_for_training(entry: Entry) -> list[Crop]:

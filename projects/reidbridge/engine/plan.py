@@ -16,7 +16,7 @@ from reidbridge.modeling.losses.base import loss_heads
 
 
 class Plan:
-    """One site: DATASETS.TARGETS beside NAMES if there are targets, else NAMES alone.
+    """One site: DATASETS.TARGETS beside NAMES, or whichever of them is given.
 
     Args:
         cfg: the run's config.
@@ -38,24 +38,30 @@ class Plan:
     @property
     def halves(self) -> int:
         """Into how many parts SOLVER.IMS_PER_BATCH divides: 2 if any site has a reference half."""
-        return 2 if self.cfg.DATASETS.TARGETS else 1
+        return 2 if self.cfg.DATASETS.NAMES and self.cfg.DATASETS.TARGETS else 1
 
     @property
     def half_size(self) -> int:
         return self.cfg.SOLVER.IMS_PER_BATCH // self.halves
 
     def check_config(self) -> None:
-        if not self.cfg.DATASETS.NAMES or not self.cfg.MODEL.LOSSES.NAME:
-            raise UserError(
-                "Training needs labelled data in DATASETS.NAMES, and MODEL.LOSSES.NAME."
-            )
+        self.check_trainable()
         if self.cfg.MODEL.BN.PER_DOMAIN and self.halves == 1:
             raise UserError(
-                "MODEL.BN.PER_DOMAIN needs a second domain. Name unlabelled data in "
-                "DATASETS.TARGETS, or turn it off as configs/parts/source_only.yml does."
+                "MODEL.BN.PER_DOMAIN needs two domains, in DATASETS.NAMES and DATASETS.TARGETS.\n"
+                "Name both, or turn it off as configs/parts/source_only.yml does."
             )
         self.check_teaching(self.cfg, teacher_learns=self.cfg.MODEL.TEACHER.MOMENTUM < 1)
         check_batch_size(self.cfg, self.halves, [self.cfg.DATALOADER.NUM_INSTANCE])
+
+    def check_trainable(self) -> None:
+        if not (self.cfg.DATASETS.NAMES or self.cfg.DATASETS.TARGETS):
+            raise UserError(
+                "Training needs data: labelled in DATASETS.NAMES, unlabelled in DATASETS.TARGETS, "
+                "or both."
+            )
+        if not self.cfg.MODEL.LOSSES.NAME:
+            raise UserError("Training needs a loss in MODEL.LOSSES.NAME.")
 
     def check_teaching(self, cfg: CfgNode, teacher_learns: bool) -> None:
         """Refuse a loss head of `cfg` that asks its teacher for what it cannot give."""
@@ -73,7 +79,8 @@ class Plan:
         """The sites that the config names, finished or not."""
         labelled = PlannedSite(0, self.cfg, tuple(self.cfg.DATASETS.NAMES))
         if targets := tuple(self.cfg.DATASETS.TARGETS):
-            return [PlannedSite(0, self.cfg, targets, unlabelled=True, source=labelled)]
+            source = labelled if labelled.entries else None
+            return [PlannedSite(0, self.cfg, targets, unlabelled=True, source=source)]
         return [labelled]
 
     def remaining(self) -> list[PlannedSite]:
@@ -124,7 +131,9 @@ class Plan:
     def results(self) -> dict[str, Any]:
         """What results.json holds, once a site is finished."""
         history = self.progress.history
+        evidence = {record.name: record.evidence for record in history if record.evidence}
         return {
+            **({"evidence": evidence} if evidence else {}),
             "datasets": history[-1].scores,
             "clustering": history[-1].clustering,
             "epochs": [record.epochs for record in history],

@@ -4,10 +4,15 @@ import logging
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+import numpy as np
+
 from reidbridge.checkpoint.format import Progress
 from reidbridge.config import CfgNode
 from reidbridge.data.crops import Crop
+from reidbridge.data.holding_out import held_out_rows
 from reidbridge.data.pool import Pool, limit_identities
+from reidbridge.data.readers.catalog import Entry
+from reidbridge.data.readers.folders import camera_in_name
 from reidbridge.data.scoring_set import ScoringSet
 from reidbridge.data.training_set import check_training, read_training_entries
 from reidbridge.distributed import on_main
@@ -41,6 +46,7 @@ class Site:
         cfg: the config that holds here.
         current: its own training images.
         source: labelled images for the reference half, if they come from a data set.
+        held_out: its tracks that are not trained on.
     """
 
     number: int
@@ -48,15 +54,19 @@ class Site:
     cfg: CfgNode
     current: Pool
     source: Pool | None = None
+    held_out: Pool | None = None
 
     @property
     def fingerprint(self) -> str:
-        return self.current.fingerprint + (self.source.fingerprint if self.source else "")
+        pools = (self.current, self.source, self.held_out)
+        return "".join(pool.fingerprint for pool in pools if pool)
 
     @property
     def capacity(self) -> int:
         """The most classes that the site can have."""
-        return self.current.classes or max(1, len(self.current) // self.cfg.CLUSTER.MIN_SAMPLES)
+        pool = self.current
+        unlinked = 2 * pool.tracks.count if pool.tracks else 0  # a track may be cut
+        return pool.classes or max(1, len(pool) // self.cfg.CLUSTER.MIN_SAMPLES) + unlinked
 
 
 class SiteReader:
@@ -77,7 +87,8 @@ class SiteReader:
         if source and source.number < number:
             self.read(source)  # whose identities are the classifier's first rows
         reference = self._pool(source) if source else None
-        site = Site(number, planned.name, planned.cfg, self._pool(planned), reference)
+        current, held_out = _holding_out(planned, self._pool(planned))
+        site = Site(number, planned.name, planned.cfg, current, reference, held_out)
         if self.progress.fingerprints.setdefault(number, site.fingerprint) != site.fingerprint:
             raise UserError(
                 f"The run cannot go on: the images or labels of {site.name}, or of its source, "
@@ -111,18 +122,21 @@ class SiteReader:
         found = on_main(
             lambda: read_training_entries(planned.entries, labelled, data.COMBINEALL and source)
         )
+        if planned.number in self.known and planned.number not in self.progress.left_out:
+            found = [*map(_as_in_version_1, planned.entries, found)]
         found = [self._without_tests(planned, crops, labelled) for crops in found]
         if source:
             found = [limit_identities(crops, data.MAX_IDENTITIES) for crops in found]
         pool = Pool.of(found)
         logger.info(
-            "%s: %s training images, %s, %s.",
+            "%s: %s training images, %s, %s%s.",
             planned.name,
             f"{len(pool):,}",
             f"{pool.classes:,} identities" if labelled else "no identities",
             f"{pool.cameras.max() + 1} cameras"
             if pool.cameras.any()
             else "one camera or none known",
+            f", {pool.tracks.count:,} tracks" if pool.tracks else "",
         )
         return pool
 
@@ -143,3 +157,23 @@ class SiteReader:
                 ) from error
             logger.warning("%s, and are left out of training.", note)
         return kept
+
+
+def _holding_out(planned: PlannedSite, pool: Pool) -> tuple[Pool, Pool | None]:
+    share = planned.cfg.DATASETS.HELD_OUT
+    held = held_out_rows(pool, share)
+    if not held.any():
+        if pool.tracks and share:
+            logger.warning("%s has too few tracks to score the model on some.", planned.name)
+        return pool, None
+    logger.info("%s: %s of them are held out, in whole tracks.", planned.name, f"{held.sum():,}")
+    return pool.subset(np.flatnonzero(~held)), pool.subset(np.flatnonzero(held))
+
+
+def _as_in_version_1(name: str, crops: list[Crop]) -> list[Crop]:
+    """A site that was begun without tracks, or cameras from folders' names, ends without them."""
+    in_folders = Entry(name).is_folder
+    return [
+        Crop(path, identity, camera_in_name(path) if in_folders else camera, digest)
+        for path, identity, camera, digest, *_ in crops
+    ]

@@ -11,7 +11,7 @@ from reidbridge.checkpoint.resuming import checkpoint_to_resume
 from reidbridge.checkpoint.run_folder import RunFolder
 from reidbridge.checkpoint.weights import Weights, with_stem_pool, without_pretraining
 from reidbridge.clustering.labeller import build_labeller
-from reidbridge.config import CfgNode, refuse_idle_keys, with_overrides
+from reidbridge.config import CfgNode, chosen, refuse_idle_keys, with_overrides
 from reidbridge.data.batch_sizes import group_size
 from reidbridge.distributed import on_main
 from reidbridge.engine.plan import Plan
@@ -40,6 +40,7 @@ class Start:
             cfg = with_stem_pool(cfg, saved.cfg.MODEL.BACKBONE.STEM_POOL)
         elif weights:
             cfg = with_stem_pool(cfg, weights.stem_pool)
+        cfg = _without_source_norms(cfg)
         on_main(lambda: folder.check_writable(cfg))
 
         progress = saved.progress if saved else Progress()
@@ -70,3 +71,12 @@ class Start:
         elif self.weights:
             self.weights.load_into(model, cfg, for_scoring=False)
         return model
+
+
+def _without_source_norms(cfg: CfgNode) -> CfgNode:
+    """A recipe that expects a source also trains without one, on a single domain."""
+    key, data = "MODEL.BN.PER_DOMAIN", cfg.DATASETS
+    if data.NAMES or not data.TARGETS or not cfg.MODEL.BN.PER_DOMAIN or key in chosen(cfg):
+        return cfg
+    logger.warning("DATASETS.NAMES is empty, so there is no source. configs/USL/ is made for that.")
+    return with_overrides(cfg, [key, False])

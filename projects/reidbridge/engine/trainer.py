@@ -48,7 +48,7 @@ logger = logging.getLogger(__name__)
 
 @TRAINER_REGISTRY.register()
 class SiteTrainer(TrainerBase):
-    """Trains at each site of its plan, which has one: TARGETS beside NAMES, or NAMES alone.
+    """Trains at each site of its plan, which has one: TARGETS beside NAMES, or either alone.
 
     A method of your own overrides `plan_type`, or any of the methods from `build_model` to
     `finish_site`. Every rank calls them. What must survive --resume belongs in the model's

@@ -77,10 +77,9 @@ class StreamPlan(Plan):
 
     def check_config(self) -> None:
         cfg, data = self.cfg, self.cfg.DATASETS
-        if not (data.NAMES or (data.TARGETS and cfg.KRC.FROM_RUN)):
-            raise UserError(
-                "A stream starts with a labelled site in DATASETS.NAMES, or KRC.FROM_RUN."
-            )
+        self.check_trainable()
+        if cfg.KRC.REFERENCE == "source" and not (data.NAMES or cfg.KRC.FROM_RUN):
+            raise UserError("KRC.REFERENCE source needs a labelled first site in DATASETS.NAMES.")
         if cfg.MODEL.BN.PER_DOMAIN:
             raise UserError(
                 "One model serves every site of a stream. Set MODEL.BN.PER_DOMAIN False."

@@ -49,6 +49,11 @@ class Entry:
         return self._own is None or self._own.is_split
 
     @property
+    def is_folder(self) -> bool:
+        """Whether it is a user's folder, and not a manifest or a registered data set."""
+        return isinstance(self._own, Folder)
+
+    @property
     def benchmark(self) -> type[Benchmark] | None:
         """The benchmark that the entry names, or that lies at its path."""
         return self._copy[0] if self._copy else _as_benchmark(self.registered)

@@ -21,6 +21,7 @@ _KINDS = {
 }
 _PERSON = r"(person|pedestrian|subject|identity|pid|id|p)[ _-]?\d+"
 _TRACK = r"(tracklet|track|t|c)[ _-]?\d+"
+_NAMED_TRACK = r"(tracklet|track|trk)([ _-]?id)?[ _-]?\d+"
 
 
 def is_split_name(name: str) -> bool:
@@ -52,6 +53,43 @@ def why_not_people(folders: Collection[Sequence[str]]) -> str | None:
     if _most(inner, _PERSON) or sum(count > 1 for count in inner.values()) > len(outer):
         return f"the people seem to be {slashed(inner)} inside {slashed(outer)}"
     return None
+
+
+def levels(folders: Collection[Sequence[str]]) -> tuple[str, ...]:
+    """What each level of a tree of unlabelled crops stands for: "camera", "clip" or "track".
+
+    Each item is the parts of one path. The answer ends at the first level that says nothing.
+    """
+    depth = min(map(len, folders))
+    names = [{parts[level] for parts in folders} for level in range(depth)]
+    found = []
+    for level, own in enumerate(names):
+        is_last = level == depth - 1
+        if _most(own, _KINDS["cameras"]) and "camera" not in found:
+            found.append("camera")
+        elif _most(own, f"{_KINDS['days']}|{_KINDS['recordings']}"):
+            found.append("clip")
+        elif is_last and _most(own, rf"{_NAMED_TRACK}|{_PERSON}|\d+" if found else _NAMED_TRACK):
+            found.append("track")
+        elif not level and depth > 1 and _holds_tracks(own, folders):
+            found.append("camera")
+        else:
+            break
+    return tuple(found)
+
+
+def _holds_tracks(tops: set[str], folders: Collection[Sequence[str]]) -> bool:
+    """A camera has more tracks than the site has cameras; a person has fewer than it has people.
+
+    A lone folder of numbered ones may as well be an unpacked archive of people.
+    """
+    inner = {parts[-1] for parts in folders}
+    return (
+        len(folders) > len(tops) ** 2
+        and not _most(tops, _PERSON)
+        and not any(map(is_split_name, tops))
+        and _most(inner, rf"{_NAMED_TRACK}|id[ _-]?\d+|\d+" if len(tops) > 1 else _NAMED_TRACK)
+    )
 
 
 def _most(names: Collection[str], pattern: str) -> bool:

@@ -1,4 +1,4 @@
-"""Users' folders: Market-style names, one folder per person, or a bare tree of crops."""
+"""Users' folders: Market-style names, one folder per person, or a tree of crops or tracks."""
 
 import logging
 import re
@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from reidbridge.data.crops import Crop, MissingSplit, NoIdentities, Split
 from reidbridge.data.images import SUFFIXES, find_images, holds_images
-from reidbridge.data.readers.folder_names import is_split_name, slashed, why_not_people
+from reidbridge.data.readers.folder_names import is_split_name, levels, slashed, why_not_people
 from reidbridge.data.readers.identities import doubt_about, spelt_alike
 from reidbridge.errors import UserError, some
 
@@ -23,6 +23,7 @@ SPLIT_FOLDERS: dict[Split, tuple[str, ...]] = {
 JUNK, DISTRACTOR = -1, 0
 _CROWD = 3  # times the images of the most pictured person
 _MARKET_NAME = re.compile(r"(-1|\d+)_c(\d+)(?:s\d+)?[_.]", re.IGNORECASE | re.ASCII)
+_FRAME = re.compile(r"frame[ _-]?(\d+)", re.IGNORECASE | re.ASCII)
 
 
 class MarketName(NamedTuple):
@@ -58,7 +59,14 @@ class Folder:
                 f"{folder} has no {split} images. Files end in {some(SUFFIXES, 11)}."
             )
         if not labelled:
-            return _unlabelled(paths, strict=self.is_split)
+            if _is_market_style(paths):
+                return _by_camera_in_name(paths, strict=self.is_split)
+            return self._from_tree(folder, paths)
+        if self._from_tree(folder, paths)[0].track and not _is_market_style(paths):
+            raise NoIdentities(
+                f"The folders in {folder} are not people: they look like a tracker's tracks.\n"
+                "Name them in DATASETS.TARGETS. If they are people, list them in a CSV manifest."
+            )
         if not _has_person_folders(folder, paths):
             self._check_identity_zero(folder, paths)
             return by_name(paths)
@@ -67,6 +75,13 @@ class Folder:
         if alike := spelt_alike(crops + (_by_person(asked, find_images(asked)) if asked else [])):
             raise UserError(f"In {self.root}, the folders {doubt_about(alike)}")
         return crops
+
+    def _from_tree(self, folder: Path, paths: list[Path]) -> list[Crop]:
+        """The folder itself may be the only camera, and its subfolders the tracks."""
+        inside, including = _by_level(folder, paths), _by_level(folder.parent, paths)
+        if including and including[0].track and not (inside and inside[0].track):
+            return including
+        return inside or [Crop(str(path)) for path in paths]
 
     def _check_the_rest(self) -> None:
         """Splits must not be taken for people, nor a camera called train/ for a split."""
@@ -170,6 +185,10 @@ def _contents(root: Path) -> list[Path]:
     return [child for child in children if not is_alias(child)]
 
 
+def _is_market_style(paths: Sequence[Path]) -> bool:
+    return any(parse_market_name(path.name) for path in paths)
+
+
 def _market_names(paths: Sequence[Path]) -> list[MarketName]:
     names = [parse_market_name(path.name) for path in paths]
     if strays := [path for path, name in zip(paths, names, strict=True) if name is None]:
@@ -182,23 +201,41 @@ def _market_names(paths: Sequence[Path]) -> list[MarketName]:
     return [name for name in names if name]
 
 
-def _camera(path: Path) -> str | None:
-    name = parse_market_name(path.name)
+def camera_in_name(path: str | Path) -> str | None:
+    name = parse_market_name(Path(path).name)
     return str(name.camera) if name else None
 
 
-def _unlabelled(paths: list[Path], strict: bool) -> list[Crop]:
-    crops = [Crop(str(path), None, _camera(path)) for path in paths]
-    unknown = [crop.path for crop in crops if crop.camera is None]
-    if 0 < len(unknown) < len(crops):
+def _by_camera_in_name(paths: list[Path], strict: bool) -> list[Crop]:
+    crops = [Crop(str(path), None, camera_in_name(path)) for path in paths]
+    if unknown := [crop.path for crop in crops if crop.camera is None]:
         if strict and 2 * len(unknown) < len(crops):
             _market_names(paths)
         logger.warning("No camera can be read from the name of %s.", some(unknown, 3))
     return crops
 
 
+def _by_level(top: Path, paths: list[Path]) -> list[Crop]:
+    """With the cameras, clips and tracks that the folders stand for; none if they say nothing."""
+    places = {parent: parent.relative_to(top).parts for parent in {path.parent for path in paths}}
+    meanings = levels(places.values())
+    crops = []
+    for path in paths if meanings else ():
+        parts = places[path.parent]
+        named = dict(zip(meanings, parts, strict=False))
+        crop = Crop(str(path), camera=named.get("camera"))
+        if "track" in named:
+            frame = _FRAME.search(path.name)  # a bare number may count the crops instead
+            clip = "/".join(parts[: len(meanings) - 1])
+            crop = crop._replace(clip=clip, track=named["track"], frame=frame and int(frame[1]))
+        crops.append(crop)
+    return crops
+
+
 def _by_person(folder: Path, paths: list[Path]) -> list[Crop]:
-    return [Crop(str(path), path.relative_to(folder).parts[0], _camera(path)) for path in paths]
+    return [
+        Crop(str(path), path.relative_to(folder).parts[0], camera_in_name(path)) for path in paths
+    ]
 
 
 def _has_person_folders(folder: Path, paths: list[Path]) -> bool:

@@ -16,10 +16,17 @@ from reidbridge.data.crops import SPLITS, Crop, MissingSplit, NoIdentities, Spli
 from reidbridge.data.images import SUFFIXES
 from reidbridge.data.readers.folder_names import is_split_name
 from reidbridge.data.readers.identities import doubt_about, plain, spelt_alike
+from reidbridge.data.tracks import track_name
 from reidbridge.errors import UserError, some
 
 MAX_MANIFEST_BYTES = 2**30
-COLUMNS = ("path", "identity", "camera", "split")
+COLUMNS = ("path", "identity", "camera", "split", "clip", "track", "frame")
+# How trackers' scripts head the last three, with letters and digits alone.
+_ALSO_CALLED = {
+    "clip": r"(clip|video|recording|seq|sequence)(id|name)?",
+    "track": r"(track|tracklet|tracker|tracking)(id|no|num|number)?",
+    "frame": r"frame(id|idx|index|no|num|number)?",
+}
 _DELIMITERS = ",;\t|"
 _HEADER_WITHIN_LINES = 100
 # Ignoring one of these as an extra column would silently change the labels or the score.
@@ -41,6 +48,7 @@ class _Row(NamedTuple):
     line: int
     split: str
     crop: Crop
+    tracked: list[str]  # its clip, track and frame as they are written
 
 
 class Manifest:
@@ -71,7 +79,7 @@ class Manifest:
             )
         self._check_repeats(rows, "camera")
         if not labelled:
-            return [row.crop._replace(identity=None) for row in rows]
+            return [self._unlabelled(row) for row in rows]
         if nameless := [row for row in rows if row.crop.identity is None]:
             raise self._refusal(
                 nameless,
@@ -82,6 +90,17 @@ class Manifest:
         self._check_repeats(rows, "identity")
         self._check_spelling(rows)
         return [row.crop for row in rows]
+
+    def _unlabelled(self, row: _Row) -> Crop:
+        clip, track, frame = row.tracked
+        if not track_name(track):
+            return row.crop._replace(identity=None)
+        if frame and not plain(frame).isdecimal():
+            raise self._refusal(
+                [row], f"the frame {frame!r} is not a whole number. Mend it, or leave it empty."
+            )
+        number = int(plain(frame)) if frame else None
+        return row.crop._replace(identity=None, clip=clip, track=plain(track), frame=number)
 
     def _check_spelling(self, rows: list[_Row]) -> None:
         negative = [row for row in rows if _ACCOUNTING.fullmatch(row.crop.identity or "")]
@@ -117,7 +136,7 @@ class Manifest:
     def _parse(self, text: str) -> Iterator[_Row]:
         lines = io.StringIO(text, newline=None)
         header_line, delimiter, header = self._find_header(lines)
-        places = [header.index(name) if name in header else None for name in COLUMNS]
+        places = [_place(name, header) for name in COLUMNS]
         folder = self.path.parent.absolute()
         maybe_splits: dict[int, set[str]] = {  # the other columns, while they hold only splits
             at: set() for at in range(len(header)) if at not in places and "split" not in header
@@ -132,7 +151,9 @@ class Manifest:
                     f"Put quotes around any value that holds a {delimiter!r}."
                 )
             cells += [""] * (len(header) - len(cells))
-            path, identity, camera, split = ("" if at is None else cells[at] for at in places)
+            path, identity, camera, split, *tracked = (
+                "" if at is None else cells[at] for at in places
+            )
             if not path:
                 raise UserError(f"{self.path}, line {line}: the path is empty.")
             if "\n" in path + identity + camera + split:
@@ -144,7 +165,7 @@ class Manifest:
             identity = normalize("NFC", identity)
             camera = cameras.setdefault(plain(camera), normalize("NFC", camera))
             crop = Crop(_locate(folder, path), identity or None, camera or None)
-            yield _Row(line, split.lower(), crop)
+            yield _Row(line, split.lower(), crop, tracked)
         for at, values in maybe_splits.items():
             if len(values - {""}) > 1:
                 raise self._misnamed(header[at], "split", header_line)
@@ -216,6 +237,16 @@ class Manifest:
             f"{self.path}, line {line}: there is a column {column!r} but none called "
             f"{name!r}. Rename it, or to ignore it add an empty {name!r} column."
         )
+
+
+def _place(name: str, header: list[str]) -> int | None:
+    if name in header:
+        return header.index(name)
+    bare = ("".join(filter(str.isalnum, column)) for column in header)
+    pattern = _ALSO_CALLED.get(name)
+    return next(
+        (at for at, cell in enumerate(bare) if pattern and re.fullmatch(pattern, cell)), None
+    )
 
 
 def _looks_like(name: str, column: str) -> bool:

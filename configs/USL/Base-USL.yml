@@ -1,0 +1,22 @@
+# No source and no labels: cluster the targets, and contrast each crop with its cluster's proxies.
+_BASE_: ../Base.yml
+
+MODEL:
+  HEADS:
+    POOL_LAYER: GeneralizedMeanPooling
+  LOSSES:
+    NAME: [CameraProxyLoss]
+
+INPUT:
+  REA:
+    ENABLED: False
+
+CLUSTER:
+  EPS: 0.5
+  CAMERA_AWARE: True
+  CENTRE_CAMERAS: True
+
+SOLVER:
+  IMS_PER_BATCH: 64
+  MAX_EPOCH: 50
+  SCHED: CosineAnnealingLR

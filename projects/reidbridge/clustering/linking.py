@@ -1,0 +1,169 @@
+"""Clustering with tracks. A track is probably one person; two in one frame are certainly not.
+
+Tracks are first cut where they seem to pass to someone else. Each piece then enters the clustering
+as a few rows, however long it is, since its near copies would fill each other's neighbour lists.
+"""
+
+import numpy as np
+import torch
+from fastreid.utils import comm
+from scipy import sparse
+from scipy.cluster import hierarchy
+from scipy.spatial.distance import pdist, squareform
+from sklearn.preprocessing import normalize
+from torch import Tensor
+
+from reidbridge.data.tracks import Tracks
+
+_ROWS_OF_A_PIECE = 4
+_PULL = 0.8  # the share of its piece's mean in each of those rows
+_WINDOW = 4  # crops on each side of a possible switch
+_CUT_BELOW = 0.3  # of the cosine across a usual track's weakest gap
+_JOIN_ABOVE = 2.0  # deviations of strangers' cosines, above their median
+_OF_OWN_HALVES = 0.5
+_PRIOR_TRACKS = 4  # at the mean of all cameras, in each camera's mean
+_STRANGER_PAIRS = 20_000
+_QUARTILE_GAP = 1.349  # in deviations of a normal distribution
+_MOST_COMPARED = 2048  # pieces of one cluster
+_NEVER = 1e9
+
+
+class Pieces:
+    """The tracks of N crops, as M rows for a clusterer.
+
+    Args:
+        points: [N, D], unit length.
+        cameras: [N], numbered from 0.
+        distributed: take the first rank's cuts, since all must search the same rows.
+
+    Attributes:
+        rows: [M, D], unit length.
+        cameras: [M].
+        owners: [M], the piece that each row stands for.
+    """
+
+    def __init__(
+        self, points: Tensor, cameras: np.ndarray, tracks: Tracks, distributed: bool
+    ) -> None:
+        features, tracks = points.cpu().numpy(), tracks.with_lone_crops()
+        looks = _without_cameras_look(features, cameras, tracks.numbers)
+        pieces = _cut_at_switches(looks, tracks)
+        self._pieces: Tracks = comm.all_gather(pieces)[0] if distributed else pieces
+        members = self._pieces.members()
+        self._looks, self._seen_by = _means(looks, members), cameras[[own[0] for own in members]]
+        self._own_halves = _cosine_of_halves(looks, members)
+
+        chunks = [np.array_split(own, min(len(own), _ROWS_OF_A_PIECE)) for own in members]
+        self.owners = np.repeat(np.arange(len(members)), [len(own) for own in chunks])
+        rows = _PULL * _means(features, members)[self.owners]
+        rows += (1 - _PULL) * _means(features, [chunk for own in chunks for chunk in own])
+        self.rows = torch.from_numpy(normalize(rows)).to(points.device)
+        self.cameras = self._seen_by[self.owners]
+
+    def labels(self, of_rows: np.ndarray, all_return: bool = False) -> np.ndarray:
+        """[N] from the rows' [M]. An unlinked piece is a class, or as a single crop -1.
+
+        Ranks join whoever has nobody nearer. So pieces must also be more alike than strangers,
+        and unless `all_return` in another piece, be comparable to the two halves of one.
+        """
+        bar = _stranger_bar(self._looks, self._seen_by)
+        if not all_return:
+            bar = max(bar, _OF_OWN_HALVES * self._own_halves)
+        clusters = _commonest(of_rows, self.owners)
+        people = _kept_apart(clusters, self._looks, self._pieces.together(), bar)
+        labels = people[self._pieces.numbers]
+        is_class = np.bincount(labels) > 1
+        return np.where(is_class[labels], is_class.cumsum()[labels] - 1, -1)
+
+
+def _means(rows: np.ndarray, groups: list[np.ndarray]) -> np.ndarray:
+    """The unit-length mean of each group of row numbers."""
+    starts = np.cumsum([0, *map(len, groups[:-1])])
+    return normalize(np.add.reduceat(rows[np.concatenate(groups)], starts))
+
+
+def _cosine_of_halves(looks: np.ndarray, groups: list[np.ndarray]) -> float:
+    halves = [half for rows in groups if len(rows) > 1 for half in np.array_split(rows, 2)]
+    if not halves:
+        return 0.0
+    means = _means(looks, halves)
+    return float(np.median((means[::2] * means[1::2]).sum(1)))
+
+
+def _without_cameras_look(rows: np.ndarray, cameras: np.ndarray, tracks: np.ndarray) -> np.ndarray:
+    """Each row less its camera's mean, in which a track counts once however long it is."""
+    weights = (1 / np.bincount(tracks)[tracks]).astype(rows.dtype)
+    by_camera = sparse.csr_array((weights, (cameras, np.arange(len(rows)))))
+    overall = weights @ rows / (weights.sum() + 1)
+    sums, counts = by_camera @ rows + _PRIOR_TRACKS * overall, by_camera.sum(1) + _PRIOR_TRACKS
+    return normalize(rows - (sums / counts[:, None])[cameras])
+
+
+def _stranger_bar(looks: np.ndarray, cameras: np.ndarray) -> float:
+    """From pairs of rows in one camera. The few pairs of one person hardly move a quartile."""
+    rng = np.random.default_rng(0)
+    order, sizes = cameras.argsort(kind="stable"), np.bincount(cameras)
+    left = rng.integers(len(looks), size=_STRANGER_PAIRS)
+    right = order[(sizes.cumsum() - sizes)[cameras[left]] + rng.integers(sizes[cameras[left]])]
+    if not (apart := left != right).any():
+        return -1.0
+    cosines = np.einsum("ij,ij->i", looks[left[apart]], looks[right[apart]])
+    low, median, high = np.quantile(cosines, [0.25, 0.5, 0.75])
+    return float(median + _JOIN_ABOVE * (high - low) / _QUARTILE_GAP)
+
+
+def _cut_at_switches(looks: np.ndarray, tracks: Tracks) -> Tracks:
+    """The same crops in pieces, cut where the two sides are far less alike than in most tracks."""
+    waiting = [_in_order(looks, rows, tracks) for rows in reversed(tracks.members())]
+    weakest = [_cosines_across(looks[rows]).min() for rows in waiting if len(rows) > 1]
+    bar = _CUT_BELOW * np.median(weakest or 0)
+    numbers, count = np.empty_like(tracks.numbers), 0
+    while waiting:
+        rows = waiting.pop()
+        if len(rows) > 1 and (across := _cosines_across(looks[rows])).min() < bar:
+            waiting += reversed(np.split(rows, [across.argmin() + 1]))
+        else:
+            numbers[rows], count = count, count + 1
+    return Tracks(numbers, tracks.moments)
+
+
+def _in_order(looks: np.ndarray, rows: np.ndarray, tracks: Tracks) -> np.ndarray:
+    """Without frames, from one extreme of a track's looks to the other."""
+    if len(rows) < 3 or (tracks.moments[rows] >= 0).all():
+        return rows
+    own = looks[rows]
+    first = own[(own @ own.mean(0)).argmin()]
+    return rows[(own @ (first - own[(own @ first).argmin()])).argsort(kind="stable")]
+
+
+def _cosines_across(looks: np.ndarray) -> np.ndarray:
+    """[n - 1]: at each gap between n crops, the mean cosine of those just before and just after."""
+    sums = np.vstack([np.zeros_like(looks[:1]), looks.cumsum(0)])
+    gaps = np.arange(1, len(looks))
+    starts, stops = np.maximum(gaps - _WINDOW, 0), np.minimum(gaps + _WINDOW, len(looks))
+    products = ((sums[gaps] - sums[starts]) * (sums[stops] - sums[gaps])).sum(1)
+    return products / ((gaps - starts) * (stops - gaps))
+
+
+def _commonest(labels: np.ndarray, owners: np.ndarray) -> np.ndarray:
+    """For each owner its rows' commonest label, or -1 if they are all outliers."""
+    shape = (owners.max() + 1, labels.max() + 2)
+    votes = sparse.csr_array((np.where(labels < 0, 0.01, 1), (owners, labels + 1)), shape)
+    return votes.argmax(1) - 1
+
+
+def _kept_apart(
+    labels: np.ndarray, looks: np.ndarray, together: sparse.csr_array, bar: float
+) -> np.ndarray:
+    """Split each cluster of pieces between those seen together, and below a mean cosine."""
+    people = np.arange(len(labels))
+    order = labels.argsort(kind="stable")
+    order = order[labels[order] >= 0]
+    for cluster in np.split(order, np.flatnonzero(np.diff(labels[order])) + 1):
+        for pieces in np.array_split(cluster, len(cluster) // _MOST_COMPARED + 1):
+            if len(pieces) > 1:
+                distances = pdist(looks[pieces], "sqeuclidean") / 2
+                distances[squareform(together[pieces][:, pieces].toarray())] = _NEVER
+                tree = hierarchy.linkage(distances, "average")
+                people[pieces] = pieces[hierarchy.fcluster(tree, 1 - bar, "distance") - 1]
+    return people

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from fastreid.utils import comm
 
-from reidbridge.errors import UserError
+from reidbridge.errors import UserError, check_device_name
 
 _NO_GPU = re.compile("no NVIDIA driver|No (CUDA|HIP) GPUs|not compiled with CUDA|stub library")
 # torch's allocator raises OutOfMemoryError; CUDA, cuBLAS, cuDNN, NCCL and faiss only say so.
@@ -20,8 +20,7 @@ _OR_THE_CPU = "To use the CPU instead, set MODEL.DEVICE (or --device) to cpu."
 
 
 def parse_device(name: str) -> torch.device:
-    if not re.fullmatch("(cpu|cuda)(:(0|[1-9][0-9]?))?", name):
-        raise UserError(f"The device must be cpu, cuda or one such as cuda:1, not {name!r}.")
+    check_device_name(name)
     return torch.device(name)
 
 

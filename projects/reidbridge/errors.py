@@ -20,6 +20,11 @@ class Interrupted(Exception):
         return "Stopped and saved. Run the same command with --resume to go on."
 
 
+def check_device_name(name: str) -> None:
+    if not re.fullmatch("(cpu|cuda)(:(0|[1-9][0-9]?))?", name):
+        raise UserError(f"The device must be cpu, cuda or one such as cuda:1, not {name!r}.")
+
+
 def suggest(name: str, valid: Iterable[str]) -> str:
     """A sentence that offers the valid name nearest to a misspelt one."""
     by_lower_case = {choice.lower(): choice for choice in valid}

@@ -8,7 +8,7 @@ from reidbridge import UserError, load_config
 from reidbridge.data import loader
 from reidbridge.data.augmentation import DRAWS_PER_IMAGE, BatchAugmentation
 from reidbridge.data.images import load_image
-from reidbridge.data.transforms import Resize
+from reidbridge.data.resize import Resize
 from support import IDM, assert_same_weights, train
 
 CPU = torch.device("cpu")

@@ -8,8 +8,10 @@ import pytest
 import torch
 
 from reidbridge import Embedder, UserError
+from reidbridge.clustering import neighbours
 from reidbridge.deploy import search as searching
 from reidbridge.deploy.embeddings import Embeddings
+from reidbridge.deploy.runtimes import checkpoint
 from reidbridge.device import choose_device, memory_advice
 from reidbridge.evaluation import scoring
 from reidbridge.modeling.baseline import PairedBaseline
@@ -146,10 +148,13 @@ def test_a_run_out_of_memory_names_the_key_for_that_stage(
 
 
 def test_embedding_and_searching_out_of_memory(idm_run, site, monkeypatch):
+    class Full(torch.nn.Module):
+        forward = raising(NO_MEMORY)
+
     words = "search", idm_run, "--gallery", site / "query", "--query", site / "query"
-    monkeypatch.setattr(searching, "on_gpu_if_possible", raising(FAISS_NO_MEMORY))
+    monkeypatch.setattr(neighbours, "on_gpu_if_possible", raising(FAISS_NO_MEMORY))
     assert "--device cpu" in refuses(*words)
-    monkeypatch.setattr(PairedBaseline, "forward", raising(NO_MEMORY))
+    monkeypatch.setattr(checkpoint, "fused", lambda *_: Full())
     assert "Lower --batch-size" in refuses(*words)
 
 

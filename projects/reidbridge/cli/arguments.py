@@ -35,13 +35,13 @@ def import_modules(names: Sequence[str]) -> None:
             ) from error
 
 
-def add_checkpoint_argument(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("checkpoint", type=Path, metavar="CHECKPOINT", help="a .pth file or a run")
+def add_checkpoint_argument(parser: argparse.ArgumentParser, forms: str = "a .pth file") -> None:
+    parser.add_argument("checkpoint", type=Path, metavar="CHECKPOINT", help=f"{forms} or a run")
     add_import_argument(parser)
 
 
 def add_embedder_arguments(parser: argparse.ArgumentParser) -> None:
-    add_checkpoint_argument(parser)
+    add_checkpoint_argument(parser, "a .pth or .onnx file")
     parser.add_argument("--device", default="cuda", help="default: a GPU if there is one")
     parser.add_argument("--batch-size", type=positive, default=64, metavar="N")
 

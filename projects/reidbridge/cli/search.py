@@ -28,7 +28,6 @@ def run(args: argparse.Namespace) -> None:
     from reidbridge.deploy.embedder import Embedder
     from reidbridge.deploy.embeddings import Embeddings
     from reidbridge.deploy.search import as_table, output_for, search
-    from reidbridge.device import choose_device
 
     writers = {output: output_for(output) for output in args.output}
     embedder = Embedder(args.checkpoint, device=args.device, batch_size=args.batch_size)
@@ -38,7 +37,7 @@ def run(args: argparse.Namespace) -> None:
         else Embeddings.of_images(embedder, [source])
         for source in (args.query, args.gallery)
     )
-    results = search(query, gallery, args.top, choose_device(args.device))
+    results = search(query, gallery, args.top, embedder.runtime.device)
     for output, write in writers.items():
         write(results, output)
         print(f"Wrote {output}.")

@@ -1,11 +1,11 @@
 """Which image files are sound, and which are the same file."""
 
+import os
 from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import torch
 from tqdm import tqdm
 
 from reidbridge.data.crops import Crop, digest_of
@@ -21,7 +21,7 @@ def inspect(crops: Sequence[Crop]) -> tuple[list[Crop], list[str]]:
     tasks = [paths[at : at + _FILES_PER_TASK] for at in range(0, len(paths), _FILES_PER_TASK)]
     found: dict[str, str | DamagedImage] = {}
     bar = tqdm(desc="Checking images", total=len(paths), disable=None, leave=False, delay=1)
-    with bar, ThreadPoolExecutor(torch.get_num_threads()) as threads:
+    with bar, ThreadPoolExecutor(os.cpu_count()) as threads:
         for digests in threads.map(lambda task: {path: _digest(path) for path in task}, tasks):
             found |= digests
             bar.update(len(digests))

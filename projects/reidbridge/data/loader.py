@@ -15,7 +15,8 @@ from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
 from reidbridge.data.images import DamagedImage, load_image
-from reidbridge.data.transforms import Resize, Transform
+from reidbridge.data.resize import Resize
+from reidbridge.data.transforms import Transform
 
 _WORKER_GRACE_SECONDS = 30
 

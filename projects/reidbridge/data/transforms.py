@@ -1,7 +1,6 @@
 """From a decoded picture to the uint8 array that goes into a batch."""
 
 import random
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,30 +10,10 @@ from fastreid.data.transforms import AugMix, ToTensor, build_transforms
 from PIL import Image
 from torchvision import transforms
 
+from reidbridge.data.resize import Resize
+
 _PER_IMAGE_KEYS = ("AFFINE", "AUGMIX", "AUTOAUG", "CJ", "CROP", "RPT")
 _DONE_ELSEWHERE = ("AFFINE", "FLIP", "PADDING", "REA")
-
-
-@dataclass(frozen=True)
-class Resize:
-    """fast-reid's test transform. Its result never changes, so it can be cached."""
-
-    size: tuple[int, int]  # height, width
-    crop: tuple[int, int] | None = None
-
-    @classmethod
-    def for_testing(cls, cfg: CfgNode) -> "Resize":
-        crop = cfg.INPUT.CROP.SIZE[0], cfg.INPUT.CROP.SIZE[-1]
-        return cls(tuple(cfg.INPUT.SIZE_TEST), crop if cfg.INPUT.CROP.ENABLED else None)
-
-    @property
-    def output_size(self) -> tuple[int, int]:
-        return self.crop or self.size
-
-    def __call__(self, image: Image.Image, seed: int = 0) -> np.ndarray:
-        """[H, W, 3]"""
-        image = image.resize(self.size[::-1], Image.Resampling.BICUBIC)
-        return np.asarray(transforms.CenterCrop(self.crop)(image) if self.crop else image)
 
 
 class PerImageAugmentation:

@@ -6,26 +6,29 @@ from collections.abc import Callable, Iterable, Sized
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
-import torch
 from PIL import Image
 from tqdm import tqdm
 
 from reidbridge.data.images import decode, read_file, to_rgb
-from reidbridge.deploy.network import Network
-from reidbridge.device import autocast, choose_device, exact_float32, memory_advice
+from reidbridge.deploy.runtimes import open_runtime
 from reidbridge.errors import UserError
 
-Picture = str | os.PathLike[str] | Image.Image | np.ndarray | torch.Tensor
+if TYPE_CHECKING:
+    import torch
+
+Picture: TypeAlias = "str | os.PathLike[str] | Image.Image | np.ndarray | torch.Tensor"
+_THREADS_FROM = 16  # images in a batch; fewer are ready before threads have started
 
 
 class Embedder:
     """Turns person crops into unit-length rows, whose dot products are cosine similarities.
 
     Args:
-        checkpoint: a ``.pth`` file that reidbridge wrote, or a finished run's folder.
+        checkpoint: a ``.pth`` file that reidbridge wrote, or a finished run's folder; or any of
+            its ``.onnx`` exports, which runs without torch.
         device: "cuda" falls back to the CPU when there is no GPU. A GPU that torch cannot use,
             as with too old a driver, is refused.
         batch_size: the images that go through the network at once.
@@ -36,18 +39,15 @@ class Embedder:
     ) -> None:
         if batch_size < 1:
             raise UserError("batch_size must be 1 or more.")
-        self._device, self._batch_size = choose_device(str(device)), batch_size
-        self._network = Network(checkpoint)
-        with memory_advice("loading the model", "Choose another device, such as cuda:1 or cpu."):
-            self._network.to(self._device).to(memory_format=torch.channels_last)
+        self._path, self._batch_size = Path(checkpoint).expanduser(), batch_size
+        self.runtime = open_runtime(self._path, str(device))
 
     @property
     def model_id(self) -> str:
-        """Embeddings can be compared only if this is the same."""
-        return self._network.identifier
+        """Embeddings can be compared only if this is the same, as for a model and its exports."""
+        return self.runtime.model_id
 
-    @torch.inference_mode()
-    def __call__(self, images: Picture | Iterable[Picture]) -> np.ndarray:
+    def __call__(self, images: "Picture | Iterable[Picture]") -> np.ndarray:
         """[N, D] float32 for paths, PIL images, or uint8 RGB arrays of [H, W, 3], of any sizes.
 
         One image gives one row. A progress bar appears on a terminal when the work takes a while.
@@ -55,24 +55,21 @@ class Embedder:
         given = _as_iterable(images)
         total = len(given) if isinstance(given, Sized) else None
         pictures = itertools.starmap(_taken, enumerate(given))
-        rows = [np.empty((0, self._network.width), np.float32)]
+        rows = [np.empty((0, self.runtime.width), np.float32)]
         bar = tqdm(desc="Embedding", total=total, disable=None, leave=False, delay=1)
-        with bar, ThreadPoolExecutor(torch.get_num_threads()) as threads:
+        with bar, ThreadPoolExecutor(os.cpu_count()) as threads:
             while batch := list(itertools.islice(pictures, self._batch_size)):
-                pixels = threads.map(lambda picture: self._network.resize(picture()), batch)
+                each: Any = map if len(batch) < _THREADS_FROM else threads.map
+                pixels = each(lambda picture: self.runtime.resize(picture()), batch)
                 rows.append(self._embed(np.stack(list(pixels))))
                 bar.update(len(batch))
         return np.concatenate(rows)
 
     def _embed(self, pixels: np.ndarray) -> np.ndarray:
-        """[N, H, W, 3] uint8 to [N, D], in float32 whatever the caller has set."""
-        remedy = f"Lower --batch-size (Embedder's batch_size) from {self._batch_size}."
-        with memory_advice("embedding", remedy), exact_float32(), autocast(self._device, None):
-            batch = torch.from_numpy(pixels).to(self._device).permute(0, 3, 1, 2).float()
-            rows = self._network(batch).cpu().numpy()
+        rows = self.runtime(pixels)
         if not (np.isfinite(rows).all() and rows.any(axis=1).all()):
             raise UserError(
-                f"{self._network.path} has diverged: its embeddings are NaN or of no length.\n"
+                f"{self._path} has diverged: its embeddings are NaN or of no length.\n"
                 "Use an earlier checkpoint, or train again with a lower SOLVER.BASE_LR."
             )
         return rows
@@ -101,7 +98,7 @@ def _taken(index: int, picture: Any) -> Callable[[], Image.Image]:
 
 
 def _from_array(array: Any) -> Image.Image:
-    pixels = np.asarray(array.cpu() if isinstance(array, torch.Tensor) else array)
+    pixels = np.asarray(array.cpu() if hasattr(array, "cpu") else array)
     if pixels.ndim in (2, 3) and 0 in pixels.shape[:2]:
         return Image.new("RGB", (pixels.shape[1], pixels.shape[0]))
     if pixels.dtype != np.uint8 or pixels.ndim < 2 or pixels.shape[2:] not in ((), (3,), (4,)):

@@ -5,19 +5,20 @@ import io
 import logging
 from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import faiss
-import torch
+import numpy as np
 from PIL import ExifTags, Image, ImageDraw
 from tabulate import tabulate
 
-from reidbridge.clustering.neighbours import device_for, on_gpu_if_possible
 from reidbridge.data.images import SEARCH_SHEET, DamagedImage, is_search_sheet, load_image
 from reidbridge.deploy.embeddings import Embeddings
-from reidbridge.device import memory_advice
 from reidbridge.errors import UserError, printable
 from reidbridge.outputs import OutputKind
+
+if TYPE_CHECKING:
+    import torch
 
 logger = logging.getLogger(__name__)
 
@@ -33,15 +34,14 @@ class Match(NamedTuple):
 
 
 def search(
-    query: Embeddings, gallery: Embeddings, top: int, device: torch.device
+    query: Embeddings, gallery: Embeddings, top: int, device: "torch.device | None"
 ) -> list[list[Match]]:
     """An exact search; one list for each query."""
     top = min(top, len(gallery.paths))
-    index: faiss.Index = faiss.IndexFlatIP(gallery.rows.shape[1])
-    with memory_advice("searching", "Add --device cpu, which finds the same matches."):
-        index = on_gpu_if_possible(index, device_for(top, device))
-        index.add(gallery.rows)
-        cosines, numbers = index.search(query.rows, top)
+    if device is None:
+        cosines, numbers = faiss.knn(query.rows, gallery.rows, top, faiss.METRIC_INNER_PRODUCT)
+    else:
+        cosines, numbers = _search_on(device, query.rows, gallery.rows, top)
     return [
         [
             Match(path, at + 1, gallery.paths[number], float(row[at]))
@@ -49,6 +49,18 @@ def search(
         ]
         for path, row, found in zip(query.paths, cosines, numbers, strict=True)
     ]
+
+
+def _search_on(
+    device: "torch.device", query: np.ndarray, gallery: np.ndarray, top: int
+) -> tuple[np.ndarray, np.ndarray]:
+    from reidbridge.clustering.neighbours import device_for, on_gpu_if_possible  # both load torch
+    from reidbridge.device import memory_advice
+
+    with memory_advice("searching", "Add --device cpu, which finds the same matches."):
+        index = on_gpu_if_possible(faiss.IndexFlatIP(gallery.shape[1]), device_for(top, device))
+        index.add(gallery)
+        return index.search(query, top)
 
 
 def as_table(results: list[list[Match]]) -> str:

@@ -9,7 +9,7 @@ from tqdm import tqdm
 
 from reidbridge.config import CfgNode
 from reidbridge.data.loader import ImageLoader
-from reidbridge.data.transforms import Resize
+from reidbridge.data.resize import Resize
 from reidbridge.device import autocast, exact_float32, memory_advice
 from reidbridge.distributed import own_turns, sum_over_ranks
 from reidbridge.modeling.interface import flip_averaged

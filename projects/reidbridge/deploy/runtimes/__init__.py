@@ -1,0 +1,37 @@
+"""What computes an `Embedder`'s rows: torch for a checkpoint, and onnxruntime for an export."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Protocol
+
+import numpy as np
+
+from reidbridge.data.resize import Resize
+
+if TYPE_CHECKING:
+    import torch
+
+
+class Runtime(Protocol):
+    resize: Resize
+    width: int
+
+    @property
+    def model_id(self) -> str: ...
+
+    @property
+    def device(self) -> "torch.device | None":
+        """None where torch is not in use."""
+
+    def __call__(self, pixels: np.ndarray) -> np.ndarray:
+        """[N, H, W, 3] uint8 to [N, `width`] float32 of unit length."""
+
+
+def open_runtime(model: Path, device: str) -> Runtime:
+    """Loads only the library that it needs."""
+    if model.suffix.lower() == ".onnx":
+        from reidbridge.deploy.runtimes.exported import ExportRuntime
+
+        return ExportRuntime(model, device)
+    from reidbridge.deploy.runtimes.checkpoint import CheckpointRuntime
+
+    return CheckpointRuntime(model, device)

@@ -1,0 +1,65 @@
+"""An export stands in for its checkpoint, and folding the norms changes no row."""
+
+import numpy as np
+import onnx
+import pytest
+import torch
+from torch import nn
+
+from reidbridge import Embedder
+from reidbridge.deploy.runtimes.fusing import fused
+from support import refuses, succeeds
+from test_start_up import command, loaded_by
+
+
+@pytest.fixture(scope="module")
+def export(stream_run, tmp_path_factory):
+    path = tmp_path_factory.mktemp("export") / "m.onnx"
+    succeeds("export", stream_run, "--for", "boxmot", "-o", path)
+    return path
+
+
+def test_one_gallery_serves_a_checkpoint_and_its_export(export, stream_run, site, tmp_path):
+    files = sorted((site / "query").iterdir())
+    assert np.abs(Embedder(export)(files) - Embedder(stream_run)(files)).max() < 1e-4
+    for maker, searcher in ((stream_run, export), (export, stream_run)):
+        succeeds("embed", maker, site / "query", "-o", tmp_path / "g.npz")
+        found = succeeds("search", searcher, "--gallery", tmp_path / "g.npz", "--query", files[3])
+        assert found.splitlines()[2].split() == [str(files[3]), "1", str(files[3]), "1.0000"]
+
+
+def test_an_export_is_searched_without_torch(export, site):
+    words = "search", export, "--gallery", site / "query", "--query", site / "query"
+    assert loaded_by(command(*words)) == {"onnxruntime", "faiss"}
+
+
+def test_other_onnx_files_are_refused(export, site, tmp_path):
+    model = onnx.load(export)
+    del model.metadata_props[:]
+    onnx.save(model, tmp_path / "other.onnx")
+    (tmp_path / "cut.onnx").write_bytes(export.read_bytes()[:500])
+    causes = {"other": "how it must be fed", "cut": "cannot load", "none": "No such file"}
+    for name, cause in causes.items():
+        words = tmp_path / f"{name}.onnx", site / "query", "-o", tmp_path / "q.npz"
+        assert cause in refuses("embed", *words)
+
+
+class Block(nn.Module):
+    def __init__(self, read_twice):
+        super().__init__()
+        self.norm, self.convolution = nn.BatchNorm2d(4), nn.Conv2d(3, 4, 3)
+        self.read_twice = read_twice
+        self.norm.running_mean.normal_(), self.norm.running_var.uniform_(2, 3)
+
+    def forward(self, images):
+        maps = self.convolution(images)
+        return self.norm(maps) + self.read_twice * maps
+
+
+@pytest.mark.parametrize("read_twice", [False, True])
+def test_a_norm_is_folded_only_where_that_is_exact(read_twice):
+    torch.manual_seed(0)
+    block, (first, second) = Block(read_twice).eval(), torch.randn(2, 1, 3, 8, 8)
+    faster = fused(block, first)
+    assert isinstance(faster.norm, nn.BatchNorm2d) == read_twice
+    torch.testing.assert_close(faster(second), block(second))

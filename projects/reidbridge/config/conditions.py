@@ -80,7 +80,8 @@ CONDITIONS = (
         refused=False,
     ),
     when(
-        under("CLUSTER", "NAME EPS MIN_SAMPLES K1 K2 CAMERA_AWARE CENTRE_CAMERAS ASSUME_CROSSING"),
+        under("CLUSTER", "NAME EPS MIN_SAMPLES K1 K2 COLOURS")
+        + under("CLUSTER", "CAMERA_AWARE CENTRE_CAMERAS ASSUME_CROSSING"),
         "CLUSTER.ORACLE",
         False,
     )._replace(refused=False),

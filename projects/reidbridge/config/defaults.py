@@ -88,5 +88,7 @@ def _add_cluster_keys(cfg: CfgNode) -> None:
     cfg.CLUSTER.CENTRE_CAMERAS = False
     # Apply those two as published, without asking whether people cross the cameras.
     cfg.CLUSTER.ASSUME_CROSSING = False
+    # The say that crops' colours have in a site's first clustering. It fades with the epochs.
+    cfg.CLUSTER.COLOURS = 0.0
     # Read the true identities of TARGETS instead of clustering: an upper bound, not a method.
     cfg.CLUSTER.ORACLE = False

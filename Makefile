@@ -14,7 +14,7 @@ lint:
 	$(PYTHON) -m mypy
 	lint-imports --no-cache
 
-# SIGKILL at seeded moments: KILLS times for each of IDM and KRC, in one and in two processes.
+# SIGKILL at seeded moments: KILLS times for each of IDM, KRC and USL, in one and in two processes.
 kill-sweep:
 	$(PYTHON) -m pytest tests/engine/test_kills.py -k sweep --kills $(KILLS)
 

@@ -4,6 +4,7 @@ import contextlib
 import io
 import json
 import os
+import shlex
 import signal
 import subprocess
 import sys
@@ -38,6 +39,7 @@ TINY = {
     "CLUSTER.MIN_SAMPLES": 2,
     "TEST.SAMPLES": 2,
 }
+SMALL = [part for pair in TINY.items() for part in pair]
 
 
 def arguments(config, out, settings=None, *flags):
@@ -57,6 +59,17 @@ def succeeds(*words):
     code, output = invoke(*words)
     assert code == 0, output
     return output
+
+
+def run_commands(code):
+    """Lines of the manual, with training cut to the tests' size. Returns what each printed."""
+    outputs = []
+    for line in code.replace("\\\n", " ").splitlines():
+        program, *words = shlex.split(line)
+        assert program == "reidbridge"
+        trains = words[0] == "train" and "--eval-only" not in words
+        outputs.append(succeeds(*words, *(SMALL if trains else [])))
+    return outputs
 
 
 def refuses(*words):

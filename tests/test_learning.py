@@ -73,6 +73,11 @@ def test_idm_beats_training_on_the_source_alone(quick_start):
     assert adapted > mean_ap(quick_start("IDM", ONE_HALF, "source_only"), SUBWAY) + 8
 
 
+def test_without_a_source_a_model_learns_from_scratch(quick_start):
+    learnt, untrained = (mean_ap(quick_start("USL", keys), SUBWAY) for keys in ({}, UNTRAINED))
+    assert learnt > untrained + 30
+
+
 def test_krc_beats_fine_tuning(quick_start):
     first_site = {"DATASETS.NAMES": [PLAZA], "DATASETS.TESTS": []}
     untrained = quick_start("KRC", first_site | UNTRAINED | {"DATASETS.TESTS": SITES})

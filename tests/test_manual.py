@@ -2,7 +2,6 @@
 
 import json
 import re
-import shlex
 import shutil
 import sys
 
@@ -10,9 +9,17 @@ import numpy as np
 import pytest
 
 import reidbridge
-from support import ROOT, TINY, assert_same_weights, records, results, saved, succeeds
+from footage import scenes
+from support import (
+    ROOT,
+    SMALL,
+    assert_same_weights,
+    records,
+    results,
+    run_commands,
+    saved,
+)
 
-SMALL = [part for pair in TINY.items() for part in pair]
 PAGES = [
     ROOT / "README.md",
     ROOT / "CHANGELOG.md",
@@ -32,12 +39,7 @@ def follow(page, folder):
         elif language == "python":
             exec(code, variables)
         elif language == "bash":
-            for line in code.replace("\\\n", " ").splitlines():
-                program, *words = shlex.split(line)
-                assert program == "reidbridge"
-                succeeds(
-                    *words, *(SMALL if words[0] == "train" and "--eval-only" not in words else [])
-                )
+            run_commands(code)
     return variables
 
 
@@ -69,6 +71,30 @@ def test_from_two_folders_to_a_deployed_model(datasets, folder):
     assert np.abs(variables["rows"][0] - np.load("gallery.npz")["embeddings"][0]).max() < 1e-4
     assert "0000_c1_000.jpg,1.0000" in (folder / "matches.csv").read_text().splitlines()[1]
     assert (folder / "logs/mine/report.html").exists()
+
+
+def test_the_readmes_road_from_footage_to_a_tracker(folder, monkeypatch):
+    """Twelve people in colours of their own, three abreast."""
+    colours = np.random.default_rng(0).integers(256, size=(12, 3))
+    monkeypatch.setattr(scenes, "COLOURS", dict(enumerate(colours, start=1)))
+    rows = []
+    for person in range(12):
+        frames = range(1 + person // 3 * 30, 31 + person // 3 * 30)
+        rows += scenes.walk(person + 1, 10, 10 + person % 3 * 70, 9, frames)
+    scenes.film("door.mp4", scenes.draw(rows, frames=120))
+    (folder / "door.txt").write_text(scenes.table(sorted(rows)))
+
+    (road,) = re.findall(r"```bash\n(reidbridge crop.*?)```", PAGES[0].read_text(), re.DOTALL)
+    *_, settings = outputs = run_commands(road)
+    assert len(outputs) == 4
+    found = results(folder / "logs/site")["evidence"]["site/crops.csv"]
+    assert (found["tracks"], found["pairs_seen_together"], found["after"]) == (3, 3, 100)
+    assert "Did the model get better?" in (folder / "logs/site/report.html").read_text()
+    threshold = (1 + max(found["threshold@FAR=1%"], 0.6)) / 2
+    assert f"appearance_thresh: {threshold:.3f}" in settings
+    crops = sorted(folder.glob("site/clips/*/*.jpg"))
+    exported, trained = (reidbridge.Embedder(model)(crops) for model in ("reid.onnx", "logs/site"))
+    assert np.abs(exported - trained).max() < 1e-4
 
 
 def test_the_worked_examples(folder):

@@ -7,11 +7,13 @@ import shutil
 import numpy as np
 import onnxruntime
 import pytest
+import torch
 import yaml
 from PIL import Image
 
 import reidbridge
-from support import IDM, results, succeeds, train
+from reidbridge.deploy.exporters.threshold import tracker_threshold
+from support import IDM, results, saved, succeeds, train
 
 MEAN, DEVIATION = np.float32([0.485, 0.456, 0.406]), np.float32([0.229, 0.224, 0.225])
 SCALING = {
@@ -74,3 +76,17 @@ def test_the_plain_file_refuses_what_either_tracker_feeds(idm_run, site, tmp_pat
     for sound in (crops(site) // 128, crops(site) * 0, crops(site) / 3):  # dark, black, fractional
         assert np.linalg.norm(fed(session, sound, "onnx"), axis=1) == pytest.approx(1)
     succeeds("export", idm_run, "--for", "boxmot", "-o", tmp_path / "m.onnx")  # over its own file
+
+
+@pytest.mark.parametrize(
+    ("pairs", "measured", "cosine"), [(30, 0.4, 0.4), (29, 0.4, 0.6), (0, 0.8, 0.8)]
+)
+def test_held_out_tracks_give_the_threshold_unless_few_make_it_lax(
+    usl_run, tmp_path, pairs, measured, cosine
+):
+    state = saved(usl_run)
+    found = {"threshold@FAR=1%": measured, "pairs_seen_together": pairs}
+    assert state["progress"]["history"][0]["evidence"].keys() >= found.keys()
+    state["progress"]["history"][0]["evidence"] |= found
+    torch.save(state, tmp_path / "state.pth")
+    assert tracker_threshold(tmp_path / "state.pth")[0] == cosine

@@ -10,12 +10,15 @@ from support import (
     IDM,
     KRC,
     STREAM,
+    TRACKED,
+    USL,
     arguments,
     assert_same_weights,
     completes,
     finish,
     last_periodic,
     records,
+    results,
     start,
     train,
 )
@@ -39,6 +42,12 @@ def test_sigkill_between_sites_and_in_an_epoch(krc_run, tmp_path):
     for fault in ("site_start:3", "epoch:3"):
         killed(arguments(KRC, tmp_path, WORKERS), fault)
     assert_same_weights(train(KRC, tmp_path, WORKERS, "--resume"), krc_run)
+
+
+def test_sigkill_with_tracks_and_no_source_keeps_the_starting_score(usl_run, tmp_path):
+    killed(arguments(USL, tmp_path, TRACKED), "epoch:3")
+    assert_same_weights(train(USL, tmp_path, TRACKED, "--resume"), usl_run)
+    assert results(tmp_path) == results(usl_run)
 
 
 def test_ctrl_c_saves_in_the_middle_of_an_epoch(stream_run, tmp_path):
@@ -65,16 +74,18 @@ def test_a_dead_loader_worker_stops_the_run(tmp_path):
 
 
 @pytest.mark.parametrize("processes", [1, 2])
-@pytest.mark.parametrize("config", [IDM, KRC])
+@pytest.mark.parametrize("config", [IDM, KRC, USL])
 def test_sweep(config, processes, tmp_path, request):
     """make kill-sweep. Each kill comes at a seeded moment after the last resume."""
     if not (kills := request.config.getoption("--kills")):
         pytest.skip("the long sweep runs with --kills N")
-    kinds = ["epoch", "save"] if config == IDM else ["site_end", "epoch", "site_start", "save"]
+    kinds = ["epoch", "save"] if config != KRC else ["site_end", "epoch", "site_start", "save"]
     settings = WORKERS | {
-        "SOLVER.MAX_EPOCH": 2 * kills if config == IDM else 2,
+        "SOLVER.MAX_EPOCH": 2 * kills if config != KRC else 2,
         "SOLVER.ITERS_PER_EPOCH": 3,
     }
+    if config == USL:
+        settings |= TRACKED
     if config == KRC:
         settings["KRC.PER_SITE"] = [[3, "SOLVER.MAX_EPOCH", 2 * kills]]
     unbroken, broken = (

@@ -11,6 +11,8 @@ from support import (
     KRC,
     ROOT,
     STREAM,
+    TRACKED,
+    USL,
     arguments,
     completes,
     finish,
@@ -25,8 +27,8 @@ from support import (
 ONE_STEP = {"SOLVER.OPT": "SGD", "SOLVER.MAX_EPOCH": 1, "SOLVER.ITERS_PER_EPOCH": 1}
 
 
-def assert_same_step(run, config, tmp_path, gradient_scale=1):
-    alone = train(config, tmp_path / "alone", ONE_STEP)
+def assert_same_step(run, config, tmp_path, gradient_scale=1, keys=ONE_STEP):
+    alone = train(config, tmp_path / "alone", keys)
     for found, expected in zip(records(run, "lr"), records(alone, "lr"), strict=True):
         assert found == pytest.approx(expected, abs=1e-4)
     found, expected = last_periodic(run), last_periodic(alone)
@@ -80,6 +82,14 @@ def test_stream_on_two_of_torchruns_machines(tmp_path):
         completes(machine)
     # The proxy loss divides by its temperature, so gradients reach 6 and rounding grows with them.
     assert_same_step(tmp_path / "two", STREAM, tmp_path, gradient_scale=6)
+
+
+def test_tracks_and_no_source_in_two_processes(tmp_path):
+    keys = ONE_STEP | TRACKED
+    completes(start(arguments(USL, tmp_path / "two", keys, "--num-gpus", 2)))
+    assert_same_step(tmp_path / "two", USL, tmp_path, gradient_scale=6, keys=keys)
+    found, expected = (results(tmp_path / run)["evidence"] for run in ("two", "alone"))
+    assert found["small/tracks.csv"] == pytest.approx(expected["small/tracks.csv"], abs=0.01)
 
 
 def test_a_process_count_that_splits_a_group_is_refused_once(tmp_path):

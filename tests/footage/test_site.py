@@ -23,7 +23,17 @@ from footage.scenes import (
 )
 from reidbridge.footage import cutting, manifest
 from reidbridge.footage.site import add_recording
-from support import ROOT, TINY, completes, finish, refuses, results, snapshot, start, succeeds
+from support import (
+    ROOT,
+    completes,
+    finish,
+    refuses,
+    results,
+    run_commands,
+    snapshot,
+    start,
+    succeeds,
+)
 
 MANIFEST = Path("site/crops.csv")
 KILL_BEFORE = """
@@ -43,19 +53,16 @@ def contents(site="site"):
     return {file.relative_to(site): content for file, content in files if file.suffix != ".lock"}
 
 
-def test_the_manuals_commands_lead_from_two_videos_to_a_model(datasets):
+def test_the_manuals_commands_lead_from_two_videos_to_a_model():
     another("yard.mp4")
     write_labels("runs/detect/track/labels", WALKERS, "yard_{}")
-    shutil.copytree(datasets / "small/market", "crops/source")
-    block = re.search(r"```bash\n(.*?)```", (ROOT / "docs/footage.md").read_text(), re.DOTALL)[1]
-    *cropping, check, train = (line.split()[1:] for line in block.replace("\\\n", "").splitlines())
-    for words in cropping:
-        succeeds(*words)
+    blocks = re.findall(r"```bash\n(.*?)```", (ROOT / "docs/footage.md").read_text(), re.DOTALL)
+    _, _, checked, trained, *_ = run_commands("".join(blocks))
     assert list(listed()[0]) == ["path", "camera", "clip", "track", "frame"]
-    header, _, counts, *_ = succeeds(*check).splitlines()
+    header, _, counts, *_ = checked.splitlines()
     found = dict(zip(header.split(), counts.split(), strict=True))
     assert (found["images"], found["cameras"], found["damaged"]) == ("30", "2", "0")
-    succeeds(*train, *(part for pair in (TINY | {"SOLVER.MAX_EPOCH": 1}).items() for part in pair))
+    assert "too few tracks to score the model" in trained
     assert results(Path("logs/site"))["clustering"]["clusters"] > 1
 
 

@@ -56,7 +56,7 @@ class Progress:
     labels: Tensor | None = None  # of the site's images, from 0; None before the site starts
     clustering: dict[str, float] = field(default_factory=dict)  # statistics of those labels
     labeller: dict[str, Any] = field(default_factory=dict)  # the state of what gave them
-    before: dict[str, float] = field(default_factory=dict)  # its held-out tracks' first scores
+    before: list[float] = field(default_factory=list)  # its held-out tracks' first scores
     fingerprints: dict[int, str] = field(default_factory=dict)  # of each site's data
     left_out: dict[int, list[str]] = field(default_factory=dict)  # its test images, by digest
     history: list[SiteRecord] = field(default_factory=list)
@@ -75,7 +75,7 @@ class Progress:
     def finish_site(self, record: SiteRecord, classes: int) -> None:
         self.history.append(record)
         self.site, self.epoch, self.classes = self.site + 1, 0, classes
-        self.labels, self.clustering, self.labeller, self.before = None, {}, {}, {}
+        self.labels, self.clustering, self.labeller, self.before = None, {}, {}, []
 
     @classmethod
     def parse(cls, stored: dict[str, Any]) -> "Progress":

@@ -15,6 +15,7 @@ from tqdm import tqdm
 from reidbridge.checkpoint.format import Checkpoint, Progress, SiteRecord, without_loss_memories
 from reidbridge.checkpoint.run_folder import RunFolder, write_record
 from reidbridge.checkpoint.sharing import shareable
+from reidbridge.clustering.colours import ColourStripes, colour_share, with_colours
 from reidbridge.clustering.labeller import label_site, statistics
 from reidbridge.config import CfgNode
 from reidbridge.data.batches import Half, Purpose, epoch_batches, generator, sampled_half
@@ -144,6 +145,9 @@ class SiteTrainer(TrainerBase):
             clustering=self.progress.clustering,
             epochs=self.progress.epoch,
         )
+        if site.held_out:
+            before = self.progress.before
+            record.evidence = self._evaluator().evidence(self.model, site.held_out, before)
         self.plan.describe(site, record)
         return record
 
@@ -170,7 +174,7 @@ class SiteTrainer(TrainerBase):
 
     def evaluate(self) -> dict[str, Scores]:
         """Score the model as it is, and record that."""
-        scores = Evaluator(self.cfg, self.extract, self.folder)(self.model, self.plan.tests_due())
+        scores = self._evaluator()(self.model, self.plan.tests_due())
         if scores:
             self.monitor.record(
                 {f"{name}/{key}": scores[name][key] for name in scores for key in ("mAP", "Rank-1")}
@@ -225,6 +229,8 @@ class SiteTrainer(TrainerBase):
         logger.info("Site %d: %s", site.number + 1, site.name)
         self.model.enter_site(site.cfg)
         if not progress.within_site:
+            if site.held_out:
+                progress.before = self._evaluator().track_scores(self.model, site.held_out)
             self.start_site(site)
         self.step = TrainingStep(site.cfg, self.model)
         if solver:
@@ -303,6 +309,9 @@ class SiteTrainer(TrainerBase):
 
     def _cluster(self, site: Site, embeddings: torch.Tensor) -> np.ndarray:
         progress, pool = self.progress, site.current
+        epochs = site.cfg.SOLVER.MAX_EPOCH
+        if share := colour_share(site.cfg.CLUSTER.COLOURS, progress.epoch, epochs):
+            embeddings = with_colours(embeddings, self.extract(ColourStripes(), pool.paths), share)
         rng = generator(site.cfg, Purpose.CLUSTERING, site.number, progress.epoch)
         labels = label_site(site.cfg, progress.labeller, embeddings, pool, site.capacity, rng)
         previous = self.labels if progress.within_site else None
@@ -313,6 +322,9 @@ class SiteTrainer(TrainerBase):
             path = self.folder.clusters
             on_main(lambda: write_samples(path, {site.name: sample_clusters(pool, labels, count)}))
         return labels
+
+    def _evaluator(self) -> Evaluator:
+        return Evaluator(self.cfg, self.extract, self.folder)
 
     def _stop_if_asked(self, site: Site) -> None:
         if number := self.stop_requests.agreed():

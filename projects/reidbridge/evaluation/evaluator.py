@@ -11,14 +11,21 @@ from torch import Tensor, nn
 from reidbridge.checkpoint.run_folder import RunFolder
 from reidbridge.config import CfgNode
 from reidbridge.data.crops import digest_of, numbered
+from reidbridge.data.pool import Pool
 from reidbridge.data.scoring_set import ScoringSet
 from reidbridge.distributed import on_main
+from reidbridge.evaluation.evidence import HeldOutTracks, compare
 from reidbridge.evaluation.extraction import Extractor
 from reidbridge.evaluation.ranking import Labels
 from reidbridge.evaluation.scoring import Scores, score
 from reidbridge.evaluation.thumbnails import sample_retrievals, write_samples
 
 logger = logging.getLogger(__name__)
+
+_EVIDENCE = (
+    "On %(tracks)d held-out tracks the model scored %(before).1f before training and %(after).1f "
+    "after. The verdict: %(verdict)s."
+)
 
 
 class Evaluator:
@@ -35,6 +42,19 @@ class Evaluator:
         if scores:
             _log_table(scores)
         return scores
+
+    def track_scores(self, model: nn.Module, held_out: Pool) -> list[float]:
+        tracks = HeldOutTracks(held_out)
+        return tracks.scores(self.extract(model, tracks.paths, self.options.FLIP.ENABLED))
+
+    def evidence(self, model: nn.Module, held_out: Pool, before: list[float]) -> dict[str, Any]:
+        """How the model compares with the one whose `track_scores` were `before`."""
+        tracks = HeldOutTracks(held_out)
+        embeddings = self.extract(model, tracks.paths, self.options.FLIP.ENABLED)
+        found = compare(before, tracks.scores(embeddings)) | tracks.threshold(embeddings)
+        level = logging.WARNING if found["verdict"] == "worse" else logging.INFO
+        logger.log(level, _EVIDENCE, found)
+        return found
 
     def _score(self, model: nn.Module, test: ScoringSet) -> tuple[Scores, list[Any]]:
         crops = [*test.query, *test.gallery]

@@ -29,6 +29,7 @@ def write_report(run_dir: Path, photos: bool = True) -> Path:
         finished=run.finished,
         scored_at=run.results.get("iteration"),
         steps=max((record["iteration"] for record in run.records), default=0),
+        evidence=run.results.get("evidence", {}),
         scores=run.results.get("datasets", {}),
         lifelong=run.results.get("lifelong"),
         diagnoses=diagnose(run.having("clusters")),

@@ -10,25 +10,22 @@ import torch
 from torch import Tensor, nn
 from torchvision.transforms.functional import center_crop
 
-from reidbridge.checkpoint.format import Checkpoint
-from reidbridge.checkpoint.sharing import with_its_run
+from reidbridge.deploy.contract import INPUT_PROPERTY, MODEL_PROPERTY
 from reidbridge.deploy.exporters.feeds import Feed
+from reidbridge.deploy.exporters.threshold import tracker_threshold
 from reidbridge.deploy.exporters.trial import sound_network, trial_images, verified
 from reidbridge.deploy.network import Network
 from reidbridge.outputs import OutputKind
 
-_MODEL_PROPERTY, _INPUT_PROPERTY = "reidbridge_model", "reidbridge_input"
 _SCALED_BELOW = 3  # ImageNet's normalisation takes white to 2.64
 _REFUSAL = "images must be 0-255: for a tracker, use reidbridge export --for ultralytics or boxmot"
-_THRESHOLD = "threshold@FAR=1%"
-_UNMEASURED_COSINE = 0.6  # Ultralytics' default
 
 
 def _is_export(path: Path) -> bool:
     import onnx  # here and below, so that the other exporters do not load it
 
     model = onnx.load(path, load_external_data=False)
-    return _MODEL_PROPERTY in {entry.key for entry in model.metadata_props}
+    return MODEL_PROPERTY in {entry.key for entry in model.metadata_props}
 
 
 _FILE = OutputKind("an export of reidbridge's", (".onnx",), _is_export)
@@ -86,7 +83,7 @@ def export_onnx(feed: Feed, checkpoint: Path, output: Path) -> list[str]:
     _FILE.write(output, content)
     wrote = f"Wrote {output}. In onnxruntime it differs from Embedder by at most {difference:.1e}."
     if feed.settings:
-        cosine, origin = _threshold(network.path)
+        cosine, origin = tracker_threshold(network.path)
         return [wrote, *feed.settings(output.absolute(), cosine), origin]
     height, width = graph.size
     return [
@@ -112,7 +109,7 @@ def _contract(graph: _ForTracker | _RefusingScaled, feed: Feed) -> dict[str, str
         "offset": feed.offset,
         "scale": feed.scale,
     }
-    return {_MODEL_PROPERTY: graph.network.identifier, _INPUT_PROPERTY: json.dumps(given)}
+    return {MODEL_PROPERTY: graph.network.identifier, INPUT_PROPERTY: json.dumps(given)}
 
 
 def _serialised(graph: nn.Module, images: Tensor, properties: dict[str, str]) -> bytes:
@@ -136,17 +133,3 @@ def _serialised(graph: nn.Module, images: Tensor, properties: dict[str, str]) ->
     if isinstance(graph, _RefusingScaled):  # a runtime's error gives the node's name
         next(node for node in reversed(nodes) if node.op_type == "Gather").name = _REFUSAL
     return program.model_proto.SerializeToString()
-
-
-def _threshold(checkpoint: Path) -> tuple[float, str]:
-    """The strictest that the model's own run measured, and a sentence on where it comes from."""
-    progress = with_its_run(Checkpoint.load(checkpoint), checkpoint).progress
-    scores = progress.history[-1].scores if progress.history and not progress.within_site else {}
-    measured = [(found[_THRESHOLD], name) for name, found in scores.items() if _THRESHOLD in found]
-    if not measured:
-        return _UNMEASURED_COSINE, (
-            f"That threshold is a guess, a cosine of {_UNMEASURED_COSINE}: no score came "
-            "with this checkpoint. docs/deployment.md says how to measure it."
-        )
-    cosine, name = max(measured)
-    return cosine, f"That threshold is a cosine of {cosine:.3f}: 1% of strangers pass it in {name}."

@@ -52,14 +52,3 @@ def test_exemplars_come_eight_identities_from_each_site_in_turn():
     rows = np.concatenate([next(batches) for _ in range(3)])
     assert sites[rows].tolist() == np.repeat([0, 1, 2, 0, 1, 2], 16).tolist()
     assert (labels[rows[::2]] == labels[rows[1::2]]).all()
-
-
-def test_a_class_below_the_full_size_is_drawn_in_proportion():
-    sizes = np.tile([2, 8, 16, 40], 25)
-    labels = np.repeat(np.arange(len(sizes)), sizes)
-    batches = identity_batches(labels, None, 8, 1, np.random.default_rng(0), full_size=16)
-    drawn = sizes[labels[np.concatenate(list(itertools.islice(batches, 1000)))]]
-    shares = np.unique(drawn, return_counts=True)[1] / (drawn == 40).sum()
-    assert np.abs(shares - [0.125, 0.5, 1, 1]).max() < 0.05
-    scraps = identity_batches(np.arange(3), None, 8, 2, np.random.default_rng(0), full_size=16)
-    assert len(next(scraps)) == 16

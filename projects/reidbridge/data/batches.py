@@ -22,9 +22,6 @@ from reidbridge.data.pool import Pool
 from reidbridge.data.transforms import training_transform
 from reidbridge.distributed import own_rows
 
-# Each unlinked track is a class, and most are scraps of a few crops that teach little.
-_FULL_CLASS = 16
-
 
 class Purpose(IntEnum):
     """The independent streams of random numbers."""
@@ -56,8 +53,7 @@ def sampled_half(
     if kind == "TrainingSampler":
         return Half(pool, labels, sampler.shuffled_batches(labels, size, rng))
     cameras = pool.cameras if kind == "BalancedIdentitySampler" else None
-    full_size = _FULL_CLASS if pool.tracks and not pool.labelled else 0
-    rows = sampler.identity_batches(labels, cameras, size // instances, instances, rng, full_size)
+    rows = sampler.identity_batches(labels, cameras, size // instances, instances, rng)
     return Half(pool, labels, rows)
 
 

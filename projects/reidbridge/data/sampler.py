@@ -18,24 +18,18 @@ def identity_batches(
     identities: int,
     instances: int,
     rng: np.random.Generator,
-    full_size: int = 0,
 ) -> Iterator[np.ndarray]:
     """Yield [identities * instances] rows, an identity's images side by side.
 
     Rows labelled -1 are never drawn. With `cameras`, an identity's other images come from cameras
     other than its first where there are any. Identities repeat only if there are too few.
-    One with fewer images than `full_size` is drawn less often in proportion.
     """
     order = labels.argsort(kind="stable")
     order = order[labels[order] >= 0]
     members = np.split(order, np.flatnonzero(np.diff(labels[order])) + 1)
     rounds = -(-identities // len(members))
-    sizes = np.array([*map(len, members)])
     while True:
         turn = np.concatenate([rng.permutation(len(members)) for _ in range(rounds)])
-        if full_size:
-            luck = full_size * rng.random(len(turn)) / sizes[turn]
-            turn = turn[luck <= max(1, np.sort(luck)[identities - 1])]
         for start in range(0, len(turn) - identities + 1, identities):
             chosen = turn[start : start + identities]
             yield np.concatenate([_instances(members[i], cameras, instances, rng) for i in chosen])

@@ -126,9 +126,10 @@ def results(run):
     return json.loads((run / "results.json").read_text())
 
 
-def records(run, key):
+def records(run, key, of_pace=False):
+    """Those of pace follow the clock, so no two runs have the same."""
     lines = map(json.loads, (run / "metrics.json").read_text().splitlines())
-    return [line for line in lines if key in line]
+    return [line for line in lines if key in line and ("peak_memory_gb" in line) == of_pace]
 
 
 def saved(run, name="run_state.pth"):

@@ -2,6 +2,7 @@
 
 import json
 import math
+import threading
 from collections import Counter
 from collections.abc import Mapping
 from typing import Any
@@ -30,11 +31,11 @@ class Monitor:
         self._rate = 0.0
         self._epoch_sums: dict[str, float] = {}
         self._epoch_steps: Counter[str] = Counter()
-        self._events = None
+        self._events, self._writing = None, threading.Lock()
         if comm.is_main_process():
             # Whatever a killed run recorded after its last checkpoint is about to happen again.
             lines = self.path.read_bytes().splitlines(keepends=True) if self.path.exists() else []
-            write_bytes(self.path, b"".join(lines[: progress.records]))
+            write_bytes(self.path, b"".join(_up_to_record(lines, progress.records)))
             self._events = SummaryWriter(str(folder.path), purge_step=progress.iteration + 1)
 
     def close(self) -> None:
@@ -76,16 +77,28 @@ class Monitor:
         self.storage.put_scalars(**values, smoothing_hint=False)
         self._write(values)
 
+    def record_pace(self, values: Mapping[str, float]) -> None:
+        """From any thread. These lines follow the clock, so `progress` does not count them."""
+        self._append(values)
+
     def _write(self, values: Mapping[str, float]) -> None:
-        progress = self.progress
-        progress.records += 1
+        self.progress.records += 1
+        self._append(values)
+
+    def _append(self, values: Mapping[str, float]) -> None:
         if self._events is None:
             return
+        progress = self.progress
         line: dict[str, Any] = {"iteration": progress.iteration, "site": progress.site, **values}
-        with self.path.open("a") as file:
+        with self._writing, self.path.open("a") as file:
             print(json.dumps(line | {"format_version": RUN_FOLDER_VERSION}), file=file)
-        for name, value in values.items():
-            self._events.add_scalar(name, value, progress.iteration)
+            for name, value in values.items():
+                self._events.add_scalar(name, value, progress.iteration)
+
+
+def _up_to_record(lines: list[bytes], count: int) -> list[bytes]:
+    counted = [at for at, line in enumerate(lines) if b'"peak_memory_gb"' not in line][:count]
+    return lines[: counted[-1] + 1] if counted else []
 
 
 def describe(values: Mapping[str, float]) -> str:

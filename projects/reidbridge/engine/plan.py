@@ -114,12 +114,20 @@ class Plan:
     def steps_per_epoch(self, site: Site) -> int:
         return site.cfg.SOLVER.ITERS_PER_EPOCH or max(1, len(site.current) // self.half_size)
 
+    def effort(self, site: Site) -> float:
+        """What a step costs there, compared with the run's other sites."""
+        return 1
+
+    def steps_left(self, site: Site) -> int:
+        steps, progress = self.steps_per_epoch(site), self.progress
+        done = progress.epoch * steps + progress.step if site.number == progress.site else 0
+        return site.cfg.SOLVER.MAX_EPOCH * steps - done
+
     def length(self, sites: list[Site]) -> tuple[int, int]:
         """The epochs and the steps of the whole run, of which `sites` are not finished."""
         progress = self.progress
-        left = [site.cfg.SOLVER.MAX_EPOCH - progress.epoch * (site is sites[0]) for site in sites]
-        steps = sum(n * self.steps_per_epoch(site) for n, site in zip(left, sites, strict=True))
-        return progress.epochs + sum(left), progress.iteration - progress.step + steps
+        left = sum(site.cfg.SOLVER.MAX_EPOCH for site in sites) - progress.epoch
+        return progress.epochs + left, progress.iteration + sum(map(self.steps_left, sites))
 
     def tests_due(self) -> list[ScoringSet]:
         """The test sets to score at the site that the run is in."""

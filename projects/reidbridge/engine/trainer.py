@@ -27,6 +27,7 @@ from reidbridge.engine.divergence import check_sound
 from reidbridge.engine.hooks import PatientStorage, check_hooks
 from reidbridge.engine.interrupts import StopRequests, handling_stop_signals
 from reidbridge.engine.monitor import Monitor, describe
+from reidbridge.engine.pace import Pace
 from reidbridge.engine.plan import Plan
 from reidbridge.engine.sites import Site
 from reidbridge.engine.solver import learning_rate
@@ -66,6 +67,7 @@ class SiteTrainer(TrainerBase):
     sites: list[Site]  # those that were still to be finished
     model: ReIDModel
     monitor: Monitor
+    pace: Pace
     step: TrainingStep  # of the site that the run is in
 
     def __init__(self, cfg: CfgNode) -> None:
@@ -219,8 +221,11 @@ class SiteTrainer(TrainerBase):
             closing(Monitor(self.folder, progress, self.storage)) as self.monitor,
             handling_stop_signals(self.stop_requests),
         ):
+            work = sum(self.plan.steps_left(site) * self.plan.effort(site) for site in self.sites)
+            self.pace = Pace(work, self.device, self.monitor.record_pace)
             self.before_train()
-            yield
+            with self.pace.reporting():
+                yield
             self.after_train()
             logger.info("Finished. The model is %s.", self.folder.final)
 
@@ -244,6 +249,7 @@ class SiteTrainer(TrainerBase):
             if not last and _due(progress.epoch, site.cfg.TEST.EVAL_PERIOD):
                 self.evaluate()
 
+        self.pace.report()
         record = self.finish_site(site)
         progress.finish_site(record, self.first_class(site) + int(self.labels.max()) + 1)
         if site is self.sites[-1]:  # the last epoch's checkpoint stays, for a longer MAX_EPOCH
@@ -262,6 +268,7 @@ class SiteTrainer(TrainerBase):
         steps = self.plan.steps_per_epoch(site)
         title = f"Epoch {progress.epoch + 1}/{options.MAX_EPOCH}"
         quiet = None if comm.is_main_process() else True
+        self.pace.start_epoch(steps - progress.step, self.plan.effort(site))
         with closing(self._batches(site, range(progress.step, steps))) as batches:
             for batch in tqdm(
                 batches, title, steps, initial=progress.step, leave=False, disable=quiet
@@ -272,6 +279,7 @@ class SiteTrainer(TrainerBase):
                 progress.step += 1
                 progress.iteration += 1
                 self.monitor.add_step(losses, rate)
+                self.pace.add_step(len(batch["images"]) * comm.get_world_size())
                 self.after_step()
                 self.iter = progress.iteration
                 self._stop_if_asked(site)

@@ -186,6 +186,12 @@ class StreamPlan(Plan):
         if self._found_in is not self.store:
             self.store.copy_from(self._found_in, self.progress.exemplars)
 
+    def effort(self, site: Site) -> float:
+        """After the first site come the reference half and a teacher, which may learn too."""
+        options = self.cfg.KRC
+        teacher = 0 if options.DISTILLATION == "none" else 1 if options.REFRESH else 1 / 3
+        return self.halves * (1 + teacher) if site.number else 1
+
     def tests_due(self) -> list[ScoringSet]:
         """All but those of the sites that are yet to come."""
         return [*self._seen().values(), *self._unseen()]

@@ -1,5 +1,6 @@
 """Reading a run folder, in whatever state the run has left it."""
 
+import itertools
 from pathlib import Path
 from typing import Any
 
@@ -41,5 +42,5 @@ class Run:
     @property
     def site_starts(self) -> list[int]:
         """The steps at which the second and later sites began."""
-        pairs = zip(self.records, self.records[1:], strict=False)
+        pairs = itertools.pairwise(self.having("lr"))
         return [before["iteration"] for before, after in pairs if before["site"] != after["site"]]

@@ -20,7 +20,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="a path, or a shipped name: configs/IDM/quickstart.yml",
     )
     add("--resume", action="store_true", help="go on from the last checkpoint in OUTPUT_DIR")
-    add("--eval-only", action="store_true", help="score MODEL.WEIGHTS on DATASETS.TESTS")
+    instead = parser.add_mutually_exclusive_group().add_argument
+    instead("--eval-only", action="store_true", help="score MODEL.WEIGHTS on DATASETS.TESTS")
+    instead("--dry-run", action="store_true", help="estimate time, memory and disk; write nothing")
     add("--num-gpus", type=int, default=1, metavar="N", help="processes on each machine")
     add("--num-machines", type=int, default=1, metavar="N")
     add("--machine-rank", type=int, default=0, metavar="N", help="this machine's number, from 0")
@@ -34,7 +36,7 @@ def run(args: argparse.Namespace) -> None:
     from reidbridge.engine.launch import Job, launch
 
     cfg = _config(args)
-    work = partial(train_process.run, cfg, args.imports, args.resume, args.eval_only)
+    work = partial(train_process.run, cfg, args)
     job = Job(args.num_gpus, args.num_machines, args.machine_rank, args.dist_url)
     launch(work, cfg.MODEL.DEVICE, job)
 

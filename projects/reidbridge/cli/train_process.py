@@ -1,7 +1,7 @@
 """What each process of ``reidbridge train`` does."""
 
+import argparse
 import logging
-from collections.abc import Sequence
 
 import torch
 from fastreid.utils import comm
@@ -10,6 +10,7 @@ from reidbridge import parts
 from reidbridge.cli.arguments import import_modules
 from reidbridge.config import CfgNode
 from reidbridge.device import reduced_precision
+from reidbridge.engine.dry_run import dry_run
 from reidbridge.engine.eval_only import score_weights
 from reidbridge.logs import log_to_terminal
 from reidbridge.registry import lookup
@@ -17,16 +18,18 @@ from reidbridge.registry import lookup
 logger = logging.getLogger(__name__)
 
 
-def run(cfg: CfgNode, imports: Sequence[str], resume: bool, eval_only: bool) -> None:
-    import_modules(imports)
+def run(cfg: CfgNode, args: argparse.Namespace) -> None:
+    import_modules(args.imports)
     log_to_terminal(errors_only=not comm.is_main_process())
     trainer = lookup(parts.TRAINER_REGISTRY, cfg.TRAINER, "TRAINER")(cfg)
     torch.backends.cudnn.benchmark = cfg.CUDNN_BENCHMARK
     _say_where(cfg, trainer.device)
-    if eval_only:
+    if args.eval_only:
         score_weights(trainer)
+    elif args.dry_run:
+        dry_run(trainer, args.resume)
     else:
-        trainer.train(resume)
+        trainer.train(args.resume)
 
 
 def _say_where(cfg: CfgNode, device: torch.device) -> None:

@@ -61,7 +61,7 @@ class Pool:
         return digest_of(b"".join([self.pictures.encode(), *(a.tobytes() for a in arrays)]))
 
     def subset(self, rows: np.ndarray) -> "Pool":
-        """Of an unlabelled pool, with cameras and tracks numbered anew."""
+        """With cameras and tracks numbered anew."""
         return Pool(
             [self.paths[row] for row in rows],
             [self.digests[row] for row in rows],

@@ -195,9 +195,7 @@ class SiteTrainer(TrainerBase):
         """Train to the end, and return what results.json holds."""
         with held_on_main(self.folder.claimed):
             start = Start.find(self.cfg, type(self), self.plan_type, resume)
-            self.plan, self.cfg, self.sites = start.plan, start.plan.cfg, start.sites
-            self.model = start.model(self.build_model)
-            self.model.to(self.device).to(memory_format=torch.channels_last).train()
+            self.begin(start)
             solver = start.saved.solver if start.saved else None
             del start  # with its copy of the weights
             with self._running():
@@ -206,6 +204,12 @@ class SiteTrainer(TrainerBase):
                     solver = None
                 self._save_final()
         return self.plan.results()
+
+    def begin(self, start: Start) -> None:
+        """Take up its plan and its model."""
+        self.plan, self.cfg, self.sites = start.plan, start.plan.cfg, start.sites
+        self.model = start.model(self.build_model)
+        self.model.to(self.device).to(memory_format=torch.channels_last).train()
 
     @contextmanager
     def _running(self) -> Iterator[None]:
@@ -269,7 +273,7 @@ class SiteTrainer(TrainerBase):
         title = f"Epoch {progress.epoch + 1}/{options.MAX_EPOCH}"
         quiet = None if comm.is_main_process() else True
         self.pace.start_epoch(steps - progress.step, self.plan.effort(site))
-        with closing(self._batches(site, range(progress.step, steps))) as batches:
+        with closing(self.batches(site, range(progress.step, steps))) as batches:
             for batch in tqdm(
                 batches, title, steps, initial=progress.step, leave=False, disable=quiet
             ):
@@ -287,7 +291,8 @@ class SiteTrainer(TrainerBase):
         progress.epoch, progress.step = progress.epoch + 1, 0
         self.after_epoch()
 
-    def _batches(self, site: Site, steps: range) -> Generator[dict[str, Any], None, None]:
+    def batches(self, site: Site, steps: range) -> Generator[dict[str, Any], None, None]:
+        """This rank's, for those steps of the epoch that the run is in."""
         first_class, position = self.first_class(site), (site.number, self.progress.epoch)
         rows = np.where(self.labels < 0, -1, self.labels + first_class)
         rng = generator(site.cfg, Purpose.CURRENT, *position)

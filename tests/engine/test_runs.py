@@ -20,6 +20,7 @@ from support import (
     KRC,
     STREAM,
     TINY,
+    USL,
     arguments,
     assert_same_weights,
     invoke,
@@ -229,3 +230,10 @@ def test_a_compiled_backbone_is_whole_graphs_with_the_same_weights(idm_run, tmp_
     assert_matches(
         records(compiled, "lr")[0]["total_loss"], records(idm_run, "lr")[0]["total_loss"]
     )
+
+
+def test_frozen_norms_train_in_the_backbone_and_are_refused_in_the_neck(tmp_path):
+    assert "BN" in refusal(USL, tmp_path, {"MODEL.HEADS.NORM": "FrozenBN"})
+    keys = {"MODEL.BACKBONE.NAME": "build_resnet_backbone", "MODEL.BACKBONE.NORM": "FrozenBN"}
+    run = train(USL, tmp_path, keys | {"SOLVER.MAX_EPOCH": 1, "DATASETS.TESTS": []})
+    assert not saved(run)["model"]["backbone.bn1.running_mean"].any()

@@ -1,10 +1,11 @@
 """The benchmarks run, at a size at which their times mean nothing."""
 
+import json
 import runpy
 
 import pytest
 
-from support import ROOT, TINY
+from support import ROOT, SMALL, TINY, assert_same_weights, results, train
 
 TINY_KEYS = [str(part) for pair in TINY.items() if "EPOCH" not in pair[0] for part in pair]
 
@@ -30,3 +31,24 @@ def test_a_benchmark_reports(script, words, expected, monkeypatch, capsys):
     monkeypatch.setattr("torch.cuda.is_available", lambda: False)
     runpy.run_module(script, run_name="__main__")
     assert expected in capsys.readouterr().out
+
+
+def test_the_full_size_runs_come_out_the_same_in_slices(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "tools/benchmarks")
+    monkeypatch.setattr("torch.cuda.is_available", lambda: False)
+    words = [tmp_path, "--minutes", 0, *SMALL, "SOLVER.MAX_EPOCH", 1]
+    monkeypatch.setattr("sys.argv", ["full_size", *map(str, words)])
+    for _ in range(4):  # a step each
+        with pytest.raises(SystemExit, match="75"):
+            runpy.run_module("full_size", run_name="__main__")
+    script = runpy.run_module("full_size", run_name="__main__")
+    keys = {"DATASETS.NAMES": "CUHK03", "SOLVER.MAX_EPOCH": 1}
+    unbroken = train("configs/IDM/duke2market_plus.yml", tmp_path / "unbroken", keys)
+    assert_same_weights(tmp_path / "IDM+", unbroken)
+    figures = json.loads((tmp_path / "figures.json").read_text())
+    assert figures["IDM+"]["mAP"] == results(unbroken)["datasets"]["Market1501"]["mAP"]
+    assert figures["IDM"]["steps"] == 2
+
+    timed = script["norm_milliseconds"]
+    monkeypatch.setitem(timed.__globals__, "MAPS", (24, 4, 4, 2))
+    assert timed(script["grouped_norm"].grouped_batch_norm, rounds=1) > 0

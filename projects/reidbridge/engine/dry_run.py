@@ -45,7 +45,7 @@ def dry_run(trainer: SiteTrainer, resume: bool) -> None:
         epochs = math.ceil(site_steps / plan.steps_per_epoch(site))
         embedded = len(site.current) * (1 if site.current.labelled else epochs)
         embedded += len(site.source or ()) * (not site.number)
-        scorings = 1 + (epochs - 1) // (site.cfg.TEST.EVAL_PERIOD or math.inf)
+        scorings = 1 + max(0, epochs - 1) // (site.cfg.TEST.EVAL_PERIOD or epochs + 1)
         scored = scored * scorings + 2 * len(site.held_out or ())
         seconds += site_steps * step + embedded * embedding + scored * scoring
         logger.info("%s: %s steps of %.2f s.", site.name, f"{site_steps:,}", step)

@@ -46,7 +46,7 @@ class HeldOutTracks:
     def scores(self, embeddings: Tensor) -> list[float]:
         """For each track, the mAP in percent with which its crops find its other half."""
         cosines = _cosines(embeddings)
-        asked = np.flatnonzero(self._matches.any(1))
+        asked = np.flatnonzero(self._matches.any(1)).tolist()
         precisions = np.array([self._average_precision(cosines[row], row) for row in asked])
         tracks = self._tracks[asked]
         return [100 * float(precisions[tracks == track].mean()) for track in np.unique(tracks)]

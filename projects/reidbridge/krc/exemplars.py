@@ -32,9 +32,8 @@ class ExemplarStore:
     def pool(self, index: list[Exemplar]) -> Pool:
         names, labels, cameras, sites = zip(*index, strict=True)
         paths = [str(self.folder / name) for name in names]
-        return Pool(
-            paths, [Path(name).stem for name in names], *map(np.array, (labels, cameras, sites))
-        )
+        digests = [Path(name).stem for name in names]
+        return Pool(paths, digests, np.array(labels), np.array(cameras), np.array(sites))
 
     def check(self, index: list[Exemplar]) -> None:
         files = [self.folder / name for name, *_ in index]

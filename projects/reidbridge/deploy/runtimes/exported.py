@@ -25,7 +25,7 @@ class ExportRuntime:
         self.model_id, fed = properties[MODEL_PROPERTY], json.loads(properties[INPUT_PROPERTY])
         size, crop = tuple(fed["resize_to"]), tuple(fed["size"])
         self.resize = Resize(size, None if crop == size else crop)
-        self.offset, self.scale = (np.float32(fed[key]) for key in ("offset", "scale"))
+        self.offset, self.scale = np.array([fed["offset"], fed["scale"]], np.float32)
         self.width = self.session.get_outputs()[0].shape[1]
 
     def __call__(self, pixels: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Batch norms folded into the convolutions before them, which saves a pass over each map."""
 
 import copy
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -18,9 +19,9 @@ def fused(network: nn.Module, images: Tensor) -> nn.Module:
     """
     faster = copy.deepcopy(network)
     expected, pairs = _output_and_pairs(faster, images)
+    layers: dict[str, Any] = dict(faster.named_modules())
     for norm, convolution in pairs.items():
-        both = fuse_conv_bn_eval(faster.get_submodule(convolution), faster.get_submodule(norm))
-        faster.set_submodule(convolution, both)
+        faster.set_submodule(convolution, fuse_conv_bn_eval(layers[convolution], layers[norm]))
         faster.set_submodule(norm, nn.Identity())
     return faster if torch.allclose(faster(images), expected, rtol=1e-3, atol=1e-4) else network
 

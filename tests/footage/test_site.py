@@ -66,9 +66,10 @@ def test_the_manuals_commands_lead_from_two_videos_to_a_model():
     assert results(Path("logs/site"))["clustering"]["clusters"] > 1
 
 
-def test_it_loads_no_torch():
+def test_it_loads_neither_torch_nor_scipy():
     code = f"from reidbridge.cli import main; main({crop()}); import sys; print(*sys.modules)"
-    assert "torch" not in completes(start(["-c", code], program=[sys.executable])).split()
+    loaded = completes(start(["-c", code], program=[sys.executable])).split()
+    assert {"torch", "scipy"}.isdisjoint(loaded)
     assert_shows_the_walkers()
 
 

@@ -13,7 +13,8 @@ from reidbridge.clustering.labeller import Labeller
 from reidbridge.clustering.linking import Pieces
 from reidbridge.clustering.neighbours import approximate_neighbours, exact_neighbours
 from reidbridge.data.pool import Pool
-from reidbridge.data.tracks import Tracks, track_name
+from reidbridge.data.readers.identities import track_name
+from reidbridge.data.tracks import Tracks
 from reidbridge.errors import UserError
 from reidbridge.registry import CLUSTERER_REGISTRY
 

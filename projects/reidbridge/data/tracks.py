@@ -8,13 +8,6 @@ from scipy import sparse
 
 from reidbridge.data.crops import numbered
 
-_NO_TRACK = ("", "-1", "-1.0", "nan", "none", "null", "na", "n/a")
-
-
-def track_name(text: str) -> str | None:
-    """None for the ways in which trackers and tables write that there is no track."""
-    return None if text.lower() in _NO_TRACK else text
-
 
 @dataclass(frozen=True)
 class Tracks:

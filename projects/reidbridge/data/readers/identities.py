@@ -1,4 +1,4 @@
-"""Identities that mean nobody, and names that are spelt in two ways."""
+"""Identities and tracks that mean nobody, and names that are spelt in two ways."""
 
 import re
 from collections import defaultdict
@@ -9,6 +9,12 @@ from reidbridge.data.crops import Crop
 
 _JUNK = re.compile(r"[-\u2212]0*1([.,]0+)?|junk", re.IGNORECASE)
 _DISTRACTOR = re.compile(r"distractors?", re.IGNORECASE)
+_NO_TRACK = ("", "-1", "-1.0", "nan", "none", "null", "na", "n/a")
+
+
+def track_name(text: str) -> str | None:
+    """None for the ways in which trackers and tables write that there is no track."""
+    return None if text.lower() in _NO_TRACK else text
 
 
 def is_junk(crop: Crop) -> bool:

@@ -15,8 +15,7 @@ import charset_normalizer
 from reidbridge.data.crops import SPLITS, Crop, MissingSplit, NoIdentities, Split
 from reidbridge.data.images import SUFFIXES
 from reidbridge.data.readers.folder_names import is_split_name
-from reidbridge.data.readers.identities import doubt_about, plain, spelt_alike
-from reidbridge.data.tracks import track_name
+from reidbridge.data.readers.identities import doubt_about, plain, spelt_alike, track_name
 from reidbridge.errors import UserError, some
 
 MAX_MANIFEST_BYTES = 2**30

@@ -6,7 +6,6 @@ DATASETS:
   TESTS: [small/market]
 
 SOLVER:
-  MAX_EPOCH: 15
-  ITERS_PER_EPOCH: 100
+  ITERS_PER_EPOCH: 75
 
 OUTPUT_DIR: logs/USL/cpu_small

@@ -108,7 +108,7 @@ def test_a_missing_benchmark_shows_the_tree_and_where_it_looked(
 ):
     monkeypatch.setenv("FASTREID_DATASETS", str(tmp_path))
     (tmp_path / "MSMT17_V1/train").mkdir(parents=True)
-    message = refusal(IDM, tmp_path / "run", {"DATASETS.NAMES": name})
+    message = refusal(IDM, tmp_path / "run", {"DATASETS.NAMES": name, "DATASETS.TESTS": []})
     assert all(part in message for part in (expected, str(tmp_path), "FASTREID_DATASETS"))
 
 

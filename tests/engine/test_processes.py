@@ -90,6 +90,8 @@ def test_tracks_and_no_source_in_two_processes(tmp_path):
     assert_same_step(tmp_path / "two", USL, tmp_path, gradient_scale=6, keys=keys)
     found, expected = (results(tmp_path / run)["evidence"] for run in ("two", "alone"))
     assert found["small/tracks.csv"] == pytest.approx(expected["small/tracks.csv"], abs=0.01)
+    # DDP learns in the first step that no loss reads the classifier, and must go on without it.
+    completes(start(arguments(USL, tmp_path / "longer", TRACKED, "--num-gpus", 2)))
 
 
 def test_a_process_count_that_splits_a_group_is_refused_once(tmp_path):

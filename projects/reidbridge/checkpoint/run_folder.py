@@ -92,6 +92,7 @@ class RunFolder:
     @property
     def has_trained(self) -> bool:
         """Whether the results are a training run's, and not those of --eval-only."""
+        _RECORDS.check(self.results)
         return "clustering" in read_record(self.results)
 
     def for_scores(self, cfg: CfgNode) -> "RunFolder":

@@ -15,7 +15,7 @@ class CheckpointRuntime:
     def __init__(self, path: Path, device: str) -> None:
         self.device, network = choose_device(device), Network(path)
         self.resize, self.width, self.model_id = network.resize, network.width, network.identifier
-        with autocast(torch.device("cpu"), None):
+        with exact_float32(), autocast(torch.device("cpu"), None):
             self.network = fused(network, trial_images(self.resize.output_size, 1))
         with memory_advice("loading the model", "Choose another device, such as cuda:1 or cpu."):
             self.network.to(self.device).to(memory_format=torch.channels_last)

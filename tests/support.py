@@ -9,12 +9,11 @@ import signal
 import subprocess
 import sys
 from pathlib import Path
-from types import SimpleNamespace
 
 import torch
 
+import reidbridge
 from reidbridge.cli import main
-from reidbridge.clustering.labeller import build_labeller
 
 ROOT = Path(__file__).parents[1]
 IDM, KRC, STREAM, USL = (
@@ -145,9 +144,8 @@ def assert_same_weights(left, right):
 
 
 def clustered_by(cfg, features, cameras):
-    """The labels that a config's own labeller gives, with no tracks."""
-    pool = SimpleNamespace(cameras=cameras, tracks=None)
-    return build_labeller(cfg)(features, pool)
+    """The labels that a config's own clusterer gives, called as the manual says."""
+    return reidbridge.CLUSTERER_REGISTRY.get(cfg.CLUSTER.NAME)(cfg)(features, cameras)
 
 
 def snapshot(folder):

@@ -5,14 +5,13 @@ from typing import Any
 
 import numpy as np
 import torch
+from fastreid.config import CfgNode
 from fastreid.utils import comm
 from torch import Tensor
 
 from reidbridge.clustering import crossing, crowds, graph, jaccard
-from reidbridge.clustering.labeller import Labeller
 from reidbridge.clustering.linking import Pieces
 from reidbridge.clustering.neighbours import approximate_neighbours, exact_neighbours
-from reidbridge.data.pool import Pool
 from reidbridge.data.readers.identities import track_name
 from reidbridge.data.tracks import Tracks
 from reidbridge.errors import UserError
@@ -164,15 +163,20 @@ def _camera_codes(cameras: Column | None, points: Tensor) -> Tensor | None:
 
 
 @CLUSTERER_REGISTRY.register()
-class JaccardDBSCAN(Labeller):
+class JaccardDBSCAN:
     """`pseudo_labels` with the keys under CLUSTER."""
 
-    def __call__(self, embeddings: Tensor, pool: Pool) -> np.ndarray:
-        options = self.cfg.CLUSTER
+    def __init__(self, cfg: CfgNode) -> None:
+        self.options = cfg.CLUSTER
+
+    def __call__(
+        self, features: Tensor, cameras: np.ndarray | None, tracks: Tracks | None = None
+    ) -> np.ndarray:
+        options = self.options
         return pseudo_labels(
-            embeddings,
-            pool.cameras,
-            tracks=pool.tracks,
+            features,
+            cameras,
+            tracks=tracks,
             eps=options.EPS,
             min_samples=options.MIN_SAMPLES,
             k1=options.K1,

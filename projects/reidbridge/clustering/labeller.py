@@ -1,5 +1,6 @@
 """Pseudo-labels for a site, and what can be said of them without true identities."""
 
+import inspect
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from torch import Tensor
 
 from reidbridge.clustering.linking import Pieces
 from reidbridge.data.pool import Pool
+from reidbridge.data.tracks import Tracks
 from reidbridge.errors import UserError
 from reidbridge.registry import CLUSTERER_REGISTRY, lookup
 
@@ -44,7 +46,10 @@ class Labeller:
 
 
 class _Clustering(Labeller):
-    """For a plain clusterer, which maps features and cameras, or None, to labels."""
+    """For a plain clusterer, which maps features and cameras, or None, to labels.
+
+    It gets the tracks if it has an argument `tracks`, and otherwise a few rows for each.
+    """
 
     def __init__(self, cfg: CfgNode, clusterer: Any) -> None:
         super().__init__(cfg)
@@ -53,11 +58,13 @@ class _Clustering(Labeller):
     def __call__(self, embeddings: Tensor, pool: Pool) -> np.ndarray:
         if pool.tracks is None:
             return self._cluster(embeddings, pool.cameras)
+        if "tracks" in inspect.signature(self.clusterer).parameters:
+            return self._cluster(embeddings, pool.cameras, tracks=pool.tracks)
         pieces = Pieces(embeddings, pool.cameras, pool.tracks, distributed=True)
         return pieces.labels(self._cluster(pieces.rows, pieces.cameras))
 
-    def _cluster(self, rows: Tensor, cameras: np.ndarray) -> np.ndarray:
-        found = self.clusterer(rows, cameras if cameras.any() else None)
+    def _cluster(self, rows: Tensor, cameras: np.ndarray, **more: Tracks) -> np.ndarray:
+        found = self.clusterer(rows, cameras if cameras.any() else None, **more)
         return _one_label_each(self.cfg, found, len(rows))
 
 

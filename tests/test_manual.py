@@ -120,8 +120,9 @@ def test_inside_a_fast_reid_script(folder):
     assert found["model"].mixer.fc1.weight.grad.any()
 
     written = [json.loads(line) for line in (folder / "watched.json").read_text().splitlines()]
-    assert written[0].keys() >= {"total_loss", "loss_xbm", "lr", "GeneratedSubway/mAP"}
-    assert written[-1]["time"] > 0
+    latest = {key: value for line in written for key, value in line.items()}
+    assert latest.keys() >= {"total_loss", "loss_xbm", "lr", "clusters", "GeneratedSubway/mAP"}
+    assert latest["time"] > 0
     steps = [value for value, _ in found["trainer"].storage.history("total_loss").values()]
     recorded = records(folder / "logs/watched", "total_loss")
     assert [line["total_loss"] for line in recorded] == pytest.approx(

@@ -45,3 +45,8 @@ def printable(text: str) -> str:
     return re.sub(
         r"[\0-\t\v-\x1f\x7f-\x9f\ud800-\udfff]", lambda match: ascii(match[0])[1:-1], text
     )
+
+
+def inert(cell: str) -> str:
+    """Keep a spreadsheet from reading a name as a formula."""
+    return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell

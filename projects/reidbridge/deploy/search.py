@@ -14,7 +14,7 @@ from tabulate import tabulate
 
 from reidbridge.data.images import SEARCH_SHEET, DamagedImage, is_search_sheet, load_image
 from reidbridge.deploy.embeddings import Embeddings
-from reidbridge.errors import UserError, printable
+from reidbridge.errors import UserError, inert, printable
 from reidbridge.outputs import OutputKind
 
 if TYPE_CHECKING:
@@ -104,14 +104,9 @@ def write_csv(results: list[list[Match]], path: Path) -> None:
     writer.writerow(Match._fields)
     for matches in results:
         writer.writerows(
-            (_inert(m.query), m.rank, _inert(m.gallery), f"{m.cosine:.6f}") for m in matches
+            (inert(m.query), m.rank, inert(m.gallery), f"{m.cosine:.6f}") for m in matches
         )
     _TABLE.write(path, text.getvalue().encode(errors="backslashreplace"))
-
-
-def _inert(cell: str) -> str:
-    """Keep a spreadsheet from reading a name as a formula."""
-    return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell
 
 
 def write_picture(results: list[list[Match]], path: Path) -> None:

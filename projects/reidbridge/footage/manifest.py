@@ -71,8 +71,3 @@ def append(path: Path, rows: Iterable[Row]) -> None:
                 f"{path} would pass the limit of {MAX_MANIFEST_BYTES >> 20:,} MB for a manifest.\n"
                 "Begin another site; training takes several."
             )
-
-
-def as_text(name: str) -> str:
-    """Keep a spreadsheet from reading a name as a formula."""
-    return f"'{name}" if name.startswith(("=", "+", "-", "@")) else name

@@ -13,11 +13,11 @@ from unicodedata import normalize
 from filelock import FileLock
 
 from reidbridge.data.readers.identities import plain
-from reidbridge.errors import UserError
+from reidbridge.errors import UserError, inert
 from reidbridge.footage.boxes import scratch_database
 from reidbridge.footage.choosing import Choice
 from reidbridge.footage.cutting import file_name, write_crops
-from reidbridge.footage.manifest import CLIPS, MANIFEST, Row, append, as_text, listed
+from reidbridge.footage.manifest import CLIPS, MANIFEST, Row, append, listed
 from reidbridge.footage.recordings import open_recording
 from reidbridge.footage.track_files import find_tracks
 from reidbridge.footage.tracks import Tracks
@@ -66,7 +66,7 @@ def _checked(camera: str) -> str:
     camera = normalize("NFC", " ".join(camera.split()))
     if not 0 < len(camera) <= MAX_CAMERA_NAME or re.search(r"[\0-\x1f\ud800-\udfff]", camera):
         raise UserError(f"--camera takes a name of 1 to {MAX_CAMERA_NAME} printable characters.")
-    return as_text(camera)
+    return inert(camera)
 
 
 def _row_of(key: str, manifest: Path) -> Row | None:

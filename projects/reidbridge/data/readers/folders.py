@@ -62,7 +62,7 @@ class Folder:
             if _is_market_style(paths):
                 return _by_camera_in_name(paths, strict=self.is_split)
             return self._from_tree(folder, paths)
-        if self._from_tree(folder, paths)[0].track and not _is_market_style(paths):
+        if not _is_market_style(paths) and self._from_tree(folder, paths)[0].track:
             raise NoIdentities(
                 f"The folders in {folder} are not people: they look like a tracker's tracks.\n"
                 "Name them in DATASETS.TARGETS. If they are people, list them in a CSV manifest."

@@ -241,15 +241,19 @@ class Manifest:
 def _place(name: str, header: list[str]) -> int | None:
     if name in header:
         return header.index(name)
-    bare = ("".join(filter(str.isalnum, column)) for column in header)
+    bare = map(_letters_and_digits, header)
     pattern = _ALSO_CALLED.get(name)
     return next(
         (at for at, cell in enumerate(bare) if pattern and re.fullmatch(pattern, cell)), None
     )
 
 
+def _letters_and_digits(column: str) -> str:
+    return "".join(filter(str.isalnum, column))
+
+
 def _looks_like(name: str, column: str) -> bool:
-    if "".join(filter(str.isalnum, column)) in _LOOKALIKES[name]:
+    if _letters_and_digits(column) in _LOOKALIKES[name]:
         return True
     telling = name in _IN_LONGER_NAMES and re.search(_IN_LONGER_NAMES[name], column)
     return bool(telling) and not re.search(_REMARKS, column)

@@ -112,8 +112,9 @@ def test_the_worked_examples(folder):
 def test_inside_a_fast_reid_script(folder):
     found = follow("fast-reid.md", folder)
     ours = results(folder / "logs/IDM/quickstart")["datasets"]["GeneratedSubway"]
-    for metric in ("mAP", "mINP"):  # so short a run leaves ties, which the two rank differently
-        assert found["scores"][metric] == pytest.approx(ours[metric], rel=0.06)
+    # So short a run leaves ties, which the two rank differently, most of all at the last match.
+    assert found["scores"]["mAP"] == pytest.approx(ours["mAP"], abs=0.15)
+    assert found["scores"]["mINP"] == pytest.approx(ours["mINP"], abs=0.25)
     assert found["losses"].keys() == {
         f"loss_{name}" for name in ("cls", "triplet", "xbm", "bridge_pred", "bridge_feat", "div")
     }

@@ -12,7 +12,7 @@ INPUT:
     ENABLED: False
 
 CLUSTER:
-  EPS: 0.45
+  EPS: 0.0
   COLOURS: 0.8
   CAMERA_AWARE: True
   CENTRE_CAMERAS: True

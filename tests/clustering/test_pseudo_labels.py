@@ -144,7 +144,7 @@ def test_parked_detections_make_few_pairs(looseness, places, options, monkeypatc
     changes = rng.normal(size=(2400, 48)) * rng.random((2400, 1)) @ rng.normal(size=(48, 64)) / 7
     parked = rng.normal(size=(places, 64))[place] + looseness * changes
     monkeypatch.setattr(crowds, "_MOST_FOLLOWERS", 100)
-    monkeypatch.setattr(graph, "_edges", lambda *a: pairs.append(edges(*a)) or pairs[-1])
+    monkeypatch.setattr(graph, "_edges", lambda *a: pairs.extend(edges(*a)) or pairs[-1:])
     options = {"cameras": np.r_[np.arange(480) % 4, place]} | options
     labels = pseudo_labels(np.vstack([features, parked]), eps=0.5, **options)
     assert max(found.nnz for found in pairs) < 20 * len(labels)
@@ -179,3 +179,12 @@ def test_a_gpu_finds_the_same_clusters(approximate):
     features = F.normalize(torch.from_numpy(people(300, 20)[0]).float())
     on_gpu = pseudo_labels(features.cuda(), approximate=approximate)
     assert adjusted_rand_score(pseudo_labels(features), on_gpu) > 0.99
+
+
+@pytest.mark.parametrize("noise", [0.8, 1.2, 1.6])
+def test_with_no_radius_given_it_takes_the_one_with_most_clusters(noise):
+    rng = np.random.default_rng(0)
+    features = np.repeat(rng.normal(size=(60, 32)), 12, 0) + noise * rng.normal(size=(720, 32))
+    tried = [pseudo_labels(features, eps=eps) for eps in (0.45, 0.5, 0.55, 0.6)]
+    assert len({labels.max() for labels in tried}) > 1
+    assert np.array_equal(pseudo_labels(features, eps=0), max(tried, key=np.max))

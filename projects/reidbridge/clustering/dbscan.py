@@ -18,6 +18,8 @@ from reidbridge.errors import UserError
 from reidbridge.registry import CLUSTERER_REGISTRY
 
 APPROXIMATE_ABOVE = 100_000
+# As the radius grows, clusters first form and then merge. Below these, settled ones only split.
+_RADII = (0.45, 0.5, 0.55, 0.6)
 
 Column = Tensor | np.ndarray | Sequence[Any]
 
@@ -50,7 +52,8 @@ def pseudo_labels(
         tracks: [N] names, which count within their camera, with None or -1 for no track; or a
             pool's `tracks`. A track gets one label, unless it seems to pass to someone else.
         frames: [N] numbers for those names. Two tracks in one frame never get the same label.
-        eps, min_samples: DBSCAN's radius and the points within it that make a core point.
+        eps, min_samples: DBSCAN's radius and the points within it that make a core point. With
+            an `eps` of 0, the radius from 0.45 to 0.6 that gives the most clusters is taken.
         k1, k2: the neighbours that encode a point, and those averaged into it. The camera-aware
             distance has its own: 5 and 2 in the point's camera, 20 and 4 in the others.
         centre: subtract each camera's mean feature, among the cameras that people cross.
@@ -62,8 +65,9 @@ def pseudo_labels(
     Returns:
         [N] int64 labels from 0, and -1 for outliers.
     """
-    if not 0 < eps < 1 or min(min_samples, k1, k2) < 1:
+    if not 0 <= eps < 1 or min(min_samples, k1, k2) < 1:
         raise UserError("eps must lie between 0 and 1, and min_samples, k1 and k2 be at least 1.")
+    radii = [eps] if eps else _RADII
     points = _unit_rows(features)
     codes = _camera_codes(cameras, points)
     if not len(points):
@@ -91,14 +95,14 @@ def pseudo_labels(
 
     owners, survey = pieces.owners[kept] if pieces else None, None
     if assume_crossing or codes is None or not (centre or camera_aware):
-        labels = graph.clusters(view(points, codes if camera_aware else None), eps, min_samples)
+        labels = graph.clusters(view(points, codes if camera_aware else None), radii, min_samples)
     elif not (survey := _agreed_survey(points, codes, owners, distributed)).anywhere:
-        labels = graph.clusters(view(points), eps, min_samples)
+        labels = graph.clusters(view(points), radii, min_samples)
     elif camera_aware and survey.by_nearly_all and (survey.own_camera_first or pieces):
-        labels = graph.clusters(view(crossing.centred(points, codes), codes), eps, min_samples)
+        labels = graph.clusters(view(crossing.centred(points, codes), codes), radii, min_samples)
     else:
         aligned = crossing.aligned(points, codes, survey.networks)
-        labels = graph.reconciled_clusters(view(points), view(aligned), eps, min_samples)
+        labels = graph.reconciled_clusters(view(points), view(aligned), radii, min_samples)
     if pieces is None:
         return labels[stand_ins]
     all_cross = assume_crossing or bool(survey and survey.anywhere and survey.by_nearly_all)

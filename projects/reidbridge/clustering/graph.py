@@ -1,5 +1,6 @@
 """DBSCAN on the pairs of rows that the Jaccard distance finds close."""
 
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -22,14 +23,17 @@ class View(NamedTuple):
     averaged: np.ndarray  # [N, k2], the rows that went into each one's encoding
 
 
-def clusters(view: View, eps: float, min_samples: int) -> np.ndarray:
-    """[N] labels from 0, and -1 for outliers."""
+def clusters(view: View, radii: Sequence[float], min_samples: int) -> np.ndarray:
+    """[N] labels from 0, and -1 for outliers, at the one of `radii` that gives most clusters."""
     kept, stand_ins = crowds.without_followers(view.points, view.averaged)
-    return _dbscan(_edges(view.encoding[kept], eps), min_samples)[stand_ins]
+    found = (_dbscan(edges, min_samples) for edges in _edges(view.encoding[kept], radii))
+    return max(found, key=np.max)[stand_ins]
 
 
-def reconciled_clusters(plain: View, aligned: View, eps: float, min_samples: int) -> np.ndarray:
-    """[N] labels from the edges that two views agree on, and the likely ones of either.
+def reconciled_clusters(
+    plain: View, aligned: View, radii: Sequence[float], min_samples: int
+) -> np.ndarray:
+    """The same from the edges that two views agree on, and the likely ones of either.
 
     The distance goes by ranks, so each view joins some strangers: the plain one those who share a
     camera's look, the aligned one those who have nobody nearer. Cosines expose both.
@@ -37,24 +41,31 @@ def reconciled_clusters(plain: View, aligned: View, eps: float, min_samples: int
     kept, stand_ins = crowds.without_followers(
         aligned.points, np.hstack([plain.averaged, aligned.averaged])
     )
-    before, after = (_edges(view.encoding[kept], eps) for view in (plain, aligned))
-    # Centring erases a person who makes up much of a camera's mean. There the plain view stands.
-    lost = sparse.diags_array((after.sum(0) + after.sum(1) + 1 < min_samples).astype(np.float32))
-    votes = before + after + lost @ before @ lost
-    if after.nnz:
-        smoothed = _means(aligned.points, aligned.averaged[kept])
-        usual = np.median(jaccard.cosines_at(smoothed, after))
-        likely = jaccard.cosines_at(smoothed, votes) >= _OF_USUAL_COSINE * usual
-        votes.data += likely
-    return _dbscan(votes >= 2, min_samples)[stand_ins]
+    smoothed = _means(aligned.points, aligned.averaged[kept])
+
+    def reconciled(before: sparse.csr_array, after: sparse.csr_array) -> np.ndarray:
+        # Centring erases a person who makes up much of a camera's mean. There `before` stands.
+        alone = after.sum(0) + after.sum(1) + 1 < min_samples
+        lost = sparse.diags_array(alone.astype(np.float32))
+        votes = before + after + lost @ before @ lost
+        if after.nnz:
+            usual = np.median(jaccard.cosines_at(smoothed, after))
+            likely = jaccard.cosines_at(smoothed, votes) >= _OF_USUAL_COSINE * usual
+            votes.data += likely
+        return _dbscan(votes >= 2, min_samples)
+
+    found = map(reconciled, *(_edges(view.encoding[kept], radii) for view in (plain, aligned)))
+    return max(found, key=np.max)[stand_ins]
 
 
-def _edges(encoding: sparse.csr_array, eps: float) -> sparse.csr_array:
-    """Ones for the pairs of rows within eps, each given once."""
-    pairs = [np.stack(chunk[:2]) for chunk in jaccard.close_pairs(encoding, within=eps)]
-    rows, columns = np.hstack([np.empty((2, 0), np.int32), *pairs])
-    shape = (encoding.shape[0],) * 2
-    return sparse.csr_array((np.ones(len(rows), np.float32), (rows, columns)), shape)
+def _edges(encoding: sparse.csr_array, radii: Sequence[float]) -> Iterator[sparse.csr_array]:
+    """For each radius, ones for the pairs of rows within it, each given once."""
+    chunks = list(jaccard.close_pairs(encoding, within=max(radii)))
+    for radius in radii:
+        pairs = [np.stack(ends)[:, distances <= radius] for *ends, distances in chunks]
+        rows, columns = np.hstack([np.empty((2, 0), np.int32), *pairs])
+        shape = (encoding.shape[0],) * 2
+        yield sparse.csr_array((np.ones(len(rows), np.float32), (rows, columns)), shape)
 
 
 def _means(points: Tensor, lists: np.ndarray) -> Tensor:

@@ -103,7 +103,7 @@ def label_site(
     if (labels < 0).all():
         raise UserError(
             f"No clusters were found among the site's {len(pool):,} images.\n"
-            f"Raise DBSCAN's eps (CLUSTER.EPS, now {cfg.CLUSTER.EPS}) or lower "
+            f"Raise DBSCAN's eps (CLUSTER.EPS) above {cfg.CLUSTER.EPS or 0.6} or lower "
             f"CLUSTER.MIN_SAMPLES (now {cfg.CLUSTER.MIN_SAMPLES}), and pass --resume: any earlier "
             "checkpoint is intact."
         )

@@ -80,6 +80,7 @@ def _add_model_keys(model: CfgNode) -> None:
 def _add_cluster_keys(cfg: CfgNode) -> None:
     cfg.CLUSTER = CfgNode()
     cfg.CLUSTER.NAME = "JaccardDBSCAN"
+    # 0 takes the radius that gives the most clusters, each time anew.
     cfg.CLUSTER.EPS = 0.6
     cfg.CLUSTER.MIN_SAMPLES = 4
     cfg.CLUSTER.K1 = 30

@@ -88,10 +88,10 @@ class ImageLoader:
     def _decoded(
         self, plan: Sequence[Sequence[str]], transform: Transform, seeds: np.ndarray | None
     ) -> Iterator[list[np.ndarray]]:
-        cache, room = {}, 0.0
+        cache, room, shape = {}, 0.0, (0, 0, 3)
         if isinstance(transform, Resize):
-            cache = self._caches[transform]
-            room = self.free_bytes // (3 * math.prod(transform.output_size))
+            cache, shape = self._caches[transform], (*transform.output_size, 3)
+            room = self.free_bytes // math.prod(shape)
         to_keep: set[str] = set()
         orders = []
         for step, paths in enumerate(plan):
@@ -102,6 +102,8 @@ class ImageLoader:
                     if len(to_keep) < room:
                         to_keep.add(path)
             orders.append(order)
+        # One block, made now: small arrays between a network's activations would split the heap.
+        slots = dict(zip(to_keep, np.empty((len(to_keep), *shape), np.uint8), strict=True))
 
         decoded = self._decode([order for order in orders if order], transform)
         for paths, order in zip(plan, orders, strict=True):
@@ -109,8 +111,8 @@ class ImageLoader:
             if isinstance(fresh, DamagedImage):
                 raise fresh
             for place, array in fresh.items():
-                if paths[place] in to_keep:
-                    cache[paths[place]] = array
+                if (slot := slots.get(paths[place])) is not None:
+                    slot[:], cache[paths[place]] = array, slot
                     self.free_bytes -= array.nbytes
             yield [fresh[at] if at in fresh else cache[path] for at, path in enumerate(paths)]
 

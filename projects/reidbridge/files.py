@@ -19,8 +19,7 @@ def atomic_write(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
     A `durable` file is on the disk by then, so it also survives a power cut. As when writing in
     place, a link is followed and the file keeps its permissions.
     """
-    target = path.resolve()
-    partial = target.with_name(f".{target.name}.partial")
+    target, partial = path.resolve(), partial_of(path)
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
         try:
@@ -41,6 +40,12 @@ def atomic_write(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
             f"Cannot write {path}: {error.strerror or error}.\n"
             "Files written before are intact. Free some space or choose another place."
         ) from error
+
+
+def partial_of(path: Path) -> Path:
+    """Where a file is written until it is whole. A kill leaves it there."""
+    target = path.resolve()
+    return target.with_name(f".{target.name}.partial")
 
 
 def _copy_access(old: Path, new: Path) -> None:

@@ -15,7 +15,7 @@ from reidbridge.engine.sites import PlannedSite, Site
 from reidbridge.engine.trainer import SiteTrainer
 from reidbridge.idm import losses
 from reidbridge.idm.meta_arch import IDM
-from reidbridge.krc import rehearsal
+from reidbridge.krc import rehearsal, relations
 from reidbridge.krc.pair import ModelPair
 from reidbridge.krc.stream import StreamPlan
 from reidbridge.krc.trainer import KRCTrainer

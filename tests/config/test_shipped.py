@@ -10,7 +10,7 @@ import yaml
 from reidbridge import TRAINER_REGISTRY, load_config
 from reidbridge.config import loading, refuse_idle_keys
 from reidbridge.config.choices import leaves
-from reidbridge.engine import trainer as training
+from reidbridge.engine import relabelling
 from reidbridge.engine.start import Start
 from reidbridge.engine.step import TrainingStep
 from scores import assert_map_is_the_models
@@ -121,7 +121,7 @@ def test_every_rule_in_any_file_holds_in_some_stream():
 def in_force(monkeypatch):
     """For each site in turn, the values that its steps and its clustering went by."""
     sites = defaultdict(dict)  # by the site's own SOLVER node
-    take_step, label_site = TrainingStep.__call__, training.label_site
+    take_step, label_site = TrainingStep.__call__, relabelling.label_site
 
     def step(self, *args):
         site, groups = sites[id(self.options)], self.optimizer.param_groups
@@ -135,7 +135,7 @@ def in_force(monkeypatch):
         return label_site(cfg, *args)
 
     monkeypatch.setattr(TrainingStep, "__call__", step)
-    monkeypatch.setattr(training, "label_site", label)
+    monkeypatch.setattr(relabelling, "label_site", label)
     return sites.values()
 
 

@@ -133,10 +133,7 @@ def test_resuming_a_finished_run_makes_its_model_fit_to_pass_on(periodic):
     assert_scores_as(run, "finished")
 
 
-REFITTED = pytest.mark.xfail(strict=True, reason="--resume fits the last site's gate again")
-
-
-@pytest.mark.parametrize("periodic", [pytest.param("kept", marks=REFITTED), "deleted"])
+@pytest.mark.parametrize("periodic", ["kept", "deleted"])
 def test_that_model_keeps_its_id_whichever_processor_trained_it(periodic):
     """Or the galleries that it embedded would be refused."""
     run = Path("finished")
@@ -207,3 +204,33 @@ def test_a_report_replaces_the_old_one_and_says_the_same(run):
     succeeds("report", run)
     assert Path(run, "report.html").stat().st_ino != inode
     assert page() == old
+
+
+def test_the_old_gallery_is_carried_to_a_later_model():
+    onward = ["KRC.FROM_RUN", "finished", "DATASETS.NAMES", "data/bazaar", "DATASETS.TARGETS", []]
+    succeeds(*training("finished", *onward, "SOLVER.MAX_EPOCH", 1, "OUTPUT_DIR", "continued"))
+    images = ["--images", "data/bazaar", "finished/exemplars"]
+    succeeds("migrate", "finished", "continued", "gallery.npz", *images, *BACKBONE, "-o", "new.npz")
+    migrated = dict(np.load("new.npz"))
+    succeeds("embed", "continued", "data/harbour/bounding_box_test", *BACKBONE, "-o", "again.npz")
+    again = dict(np.load("again.npz"))
+    assert migrated["model"] == again["model"]
+    assert (migrated["embeddings"] * again["embeddings"]).sum(1).mean() > 0.98
+
+
+@pytest.mark.parametrize("by", ["pictures", "identity"])
+def test_a_person_is_forgotten_and_the_stream_goes_on(by):
+    run, theirs = Path("finished"), sorted(Path("data/plaza/bounding_box_train").glob("0002_*"))
+    pictures, model = {file.read_bytes() for file in theirs}, embedded(run)["model"]
+    kept = [file for file in run.glob("exemplars/*/*") if file.read_bytes() in pictures]
+    index = saved(run, "model_final.pth")["progress"]["exemplars"]
+    (row,) = {row for name, row, *_ in index if run / "exemplars" / name in kept}
+
+    who = ["--like", *theirs] if by == "pictures" else ["--identity", 2, "--site", "data/plaza"]
+    succeeds("forget", run, "gallery.npz", *who, *BACKBONE, "--yes")
+    assert not any(map(Path.exists, kept))
+    for file in run.glob("*.pth"):
+        assert not saved(run, file.name)["model"]["working.heads.weight"][row].any()
+    assert embedded(run)["model"] == model
+    onward = ["KRC.FROM_RUN", run, "DATASETS.NAMES", "data/bazaar", "DATASETS.TARGETS", []]
+    succeeds(*training(run, *onward, "SOLVER.MAX_EPOCH", 1, "OUTPUT_DIR", "continued"))

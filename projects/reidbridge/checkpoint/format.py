@@ -1,6 +1,7 @@
 """The checkpoint format; docs/formats.md describes it."""
 
 import io
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
@@ -62,6 +63,10 @@ class Progress:
     history: list[SiteRecord] = field(default_factory=list)
     # The images kept of finished sites: file, classifier row, camera and site.
     exemplars: list[tuple[str, int, int, int]] = field(default_factory=list)
+    # The entry and identity behind each classifier row that has one.
+    people: dict[int, tuple[str, str]] = field(default_factory=dict)
+    erased: list[int] = field(default_factory=list)  # the classifier rows of forgotten people
+    sitting_out: list[int] = field(default_factory=list)  # their images at the site, by number
 
     @property
     def within_site(self) -> bool:
@@ -72,10 +77,27 @@ class Progress:
         """Finished since the first site."""
         return sum(record.epochs or 0 for record in self.history) + self.epoch
 
+    def start_site(self, first_class: int, people: Iterable[tuple[str, str]]) -> None:
+        """The classifier's rows from `first_class` on now stand for these."""
+        self.people = {row: who for row, who in self.people.items() if row < first_class}
+        self.people.update(enumerate(people, first_class))
+        self.erased = [row for row in self.erased if row < first_class]
+
+    def set_erased_aside(self, first_class: int) -> None:
+        """Within a site, keep the images of people who were forgotten since out of training."""
+        assert self.labels is not None
+        own = [row - first_class for row in self.erased if row >= first_class]
+        theirs = torch.isin(self.labels, torch.tensor(own, dtype=torch.int64))
+        self.labels = self.labels.masked_fill(theirs, -1)
+        self.sitting_out += theirs.nonzero().flatten().tolist()
+        if self.clustering:  # which gives those rows to others in the next epoch
+            self.erased = [row for row in self.erased if row < first_class]
+
     def finish_site(self, record: SiteRecord, classes: int) -> None:
         self.history.append(record)
         self.site, self.epoch, self.classes = self.site + 1, 0, classes
         self.labels, self.clustering, self.labeller, self.before = None, {}, {}, []
+        self.sitting_out = []
 
     @classmethod
     def parse(cls, stored: dict[str, Any]) -> "Progress":

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from reidbridge.checkpoint.format import Checkpoint
@@ -37,7 +38,7 @@ _TRAINING_KEYS = (
 _SAVING_KEYS = "SOLVER.CHECKPOINT"
 
 
-def checkpoint_to_resume(folder: RunFolder, resume: bool) -> Checkpoint | None:
+def checkpoint_to_resume(folder: RunFolder, cfg: CfgNode, resume: bool) -> Checkpoint | None:
     """The newest intact checkpoint, or None when the folder holds no run yet."""
     files = folder.checkpoints()
     if not files:
@@ -52,7 +53,22 @@ def checkpoint_to_resume(folder: RunFolder, resume: bool) -> Checkpoint | None:
             f"{folder.path} already holds a run ({files[0].name}).\n"
             "Pass --resume to continue it, or choose another OUTPUT_DIR."
         )
-    return first_intact(files)
+    newest = first_intact(files)
+    return _ending_of(newest, folder, cfg) or newest
+
+
+def _ending_of(last: Checkpoint, folder: RunFolder, cfg: CfgNode) -> Checkpoint | None:
+    """The finished model, if `cfg` asks for nothing more.
+
+    Ending the site again could round differently, and its galleries would then be refused.
+    """
+    for file in folder.finished_checkpoints()[:1] if last.progress.within_site else ():
+        with suppress(UserError):
+            ended = Checkpoint.load(file)
+            changed = differences(ended.cfg, cfg, [""], (*INCIDENTAL_KEYS, "OUTPUT_DIR"))
+            if ended.resumable and ended.progress.iteration == last.progress.iteration:
+                return None if changed else ended
+    return None
 
 
 def first_intact(files: Sequence[Path]) -> Checkpoint:

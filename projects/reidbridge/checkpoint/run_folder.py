@@ -47,6 +47,7 @@ class RunFolder:
         self.results = self.path / "results.json"
         self.final = self.path / "model_final.pth"
         self.state = self.path / "run_state.pth"
+        self.report = self.path / "report.html"
         self.retrievals = self.path / "samples" / "retrievals.json"
         self.clusters = self.path / "samples" / "clusters.json"
 

@@ -42,6 +42,10 @@ def add_checkpoint_argument(parser: argparse.ArgumentParser, forms: str = "a .pt
 
 def add_embedder_arguments(parser: argparse.ArgumentParser) -> None:
     add_checkpoint_argument(parser, "a .pth or .onnx file")
+    add_device_arguments(parser)
+
+
+def add_device_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--device", default="cuda", help="default: a GPU if there is one")
     parser.add_argument("--batch-size", type=positive, default=64, metavar="N")
 

@@ -10,7 +10,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_embedder_arguments(parser)
     for side in ("--gallery", "--query"):
         parser.add_argument(
-            side, type=Path, required=True, help="an image, folder, manifest or .npz"
+            side,
+            type=Path,
+            nargs="+",
+            action="extend",
+            required=True,
+            help="images, folders, manifests or .npz files",
         )
     parser.add_argument("--top", type=positive, default=10, metavar="K", help="matches per query")
     parser.add_argument(
@@ -31,12 +36,7 @@ def run(args: argparse.Namespace) -> None:
 
     writers = {output: output_for(output) for output in args.output}
     embedder = Embedder(args.checkpoint, device=args.device, batch_size=args.batch_size)
-    query, gallery = (
-        Embeddings.load(source, embedder)
-        if source.suffix.lower() == ".npz"
-        else Embeddings.of_images(embedder, [source])
-        for source in (args.query, args.gallery)
-    )
+    query, gallery = (Embeddings.of_sources(embedder, side) for side in (args.query, args.gallery))
     results = search(query, gallery, args.top, embedder.runtime.device)
     for output, write in writers.items():
         write(results, output)

@@ -28,7 +28,7 @@ SUFFIXES = (
 )
 SEARCH_SHEET = "reidbridge search"  # the EXIF software of the pictures that it draws
 _FORMATS = ("JPEG", "PNG", "BMP", "WEBP", "TIFF", "GIF", "PPM")
-_EXEMPLAR = "site*/" + "[0-9a-f]" * 24 + ".*"  # as a run names them in its exemplars/
+EXEMPLAR = "site*/" + "[0-9a-f]" * 24 + ".*"  # as a run names them in its exemplars/
 _OVERSHOOT = 0.25  # of white; resampling takes floats a little past both ends of their range
 
 
@@ -82,7 +82,7 @@ def _walk(root: Path) -> Iterator[os.DirEntry[str]]:
 
 def _belongs(folder: Path, root: Path) -> bool:
     """A run's exemplars are no part of the data around them, nor is what lies above a link."""
-    if folder.name == "exemplars" and any(folder.glob(_EXEMPLAR)):
+    if folder.name == "exemplars" and any(folder.glob(EXEMPLAR)):
         return False
     if not folder.is_symlink():
         return True

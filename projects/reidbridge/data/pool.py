@@ -19,15 +19,18 @@ class Pool:
     cameras: np.ndarray  # from 0; unknown cameras count as one
     origins: np.ndarray  # the entry or site that each image came from
     tracks: Tracks | None = None  # if a tracker followed any of them
+    people: tuple[tuple[str, str], ...] = ()  # the entry and identity behind each label
 
     @classmethod
-    def of(cls, entries: Sequence[Sequence[Crop]]) -> "Pool":
+    def of(cls, entries: Sequence[Sequence[Crop]], names: Sequence[str] = ()) -> "Pool":
         """Join entries. The same identity or camera name in two of them is not the same thing."""
         rows = [(origin, crop) for origin, crops in enumerate(entries) for crop in crops]
+        people = [(origin, crop.identity) if crop.identity else None for origin, crop in rows]
+        labelled = filter(None, dict.fromkeys(people)) if names else ()
         return cls(
             paths=[crop.path for _, crop in rows],
             digests=[crop.digest for _, crop in rows],
-            labels=numbered(crop.identity and (origin, crop.identity) for origin, crop in rows),
+            labels=numbered(people),
             cameras=numbered((origin, crop.camera) for origin, crop in rows),
             origins=np.array([origin for origin, _ in rows], np.int64),
             tracks=Tracks.of(
@@ -35,6 +38,7 @@ class Pool:
                 [crop.track for _, crop in rows],
                 [crop.frame for _, crop in rows],
             ),
+            people=tuple((names[origin], identity) for origin, identity in labelled),
         )
 
     def __len__(self) -> int:
@@ -69,6 +73,7 @@ class Pool:
             numbered(self.cameras[rows].tolist()),
             self.origins[rows],
             self.tracks and self.tracks.subset(rows),
+            self.people,
         )
 
 

@@ -37,6 +37,8 @@ def search(
     query: Embeddings, gallery: Embeddings, top: int, device: "torch.device | None"
 ) -> list[list[Match]]:
     """An exact search; one list for each query."""
+    if not (query.paths and gallery.paths):
+        raise UserError("The gallery or the queries hold no rows.")
     top = min(top, len(gallery.paths))
     if device is None:
         cosines, numbers = faiss.knn(query.rows, gallery.rows, top, faiss.METRIC_INNER_PRODUCT)

@@ -127,7 +127,7 @@ class SiteReader:
         found = [self._without_tests(planned, crops, labelled) for crops in found]
         if source:
             found = [limit_identities(crops, data.MAX_IDENTITIES) for crops in found]
-        pool = Pool.of(found)
+        pool = Pool.of(found, planned.entries)
         logger.info(
             "%s: %s training images, %s, %s%s.",
             planned.name,

@@ -33,7 +33,7 @@ class Start:
     @classmethod
     def find(cls, cfg: CfgNode, trainer: type, plan_type: type[Plan], resume: bool) -> "Start":
         folder = RunFolder(cfg.OUTPUT_DIR)
-        resumed = checkpoint_to_resume(folder, resume)
+        resumed = checkpoint_to_resume(folder, cfg, resume)
         saved = resumed or plan_type.starting_point(cfg)
         weights = Weights(cfg.MODEL.WEIGHTS) if cfg.MODEL.WEIGHTS and not saved else None
         if saved:

@@ -15,8 +15,6 @@ from tqdm import tqdm
 from reidbridge.checkpoint.format import Checkpoint, Progress, SiteRecord, without_loss_memories
 from reidbridge.checkpoint.run_folder import RunFolder, write_record
 from reidbridge.checkpoint.sharing import shareable
-from reidbridge.clustering.colours import ColourStripes, colour_share, with_colours
-from reidbridge.clustering.labeller import label_site, statistics
 from reidbridge.config import CfgNode
 from reidbridge.data.batches import Half, Purpose, epoch_batches, generator, sampled_half
 from reidbridge.data.loader import ImageLoader
@@ -29,6 +27,7 @@ from reidbridge.engine.interrupts import StopRequests, handling_stop_signals
 from reidbridge.engine.monitor import Monitor, describe
 from reidbridge.engine.pace import Pace
 from reidbridge.engine.plan import Plan
+from reidbridge.engine.relabelling import cluster_site
 from reidbridge.engine.sites import Site
 from reidbridge.engine.solver import learning_rate
 from reidbridge.engine.start import Start
@@ -37,7 +36,6 @@ from reidbridge.errors import Interrupted
 from reidbridge.evaluation.evaluator import Evaluator, protocol
 from reidbridge.evaluation.extraction import Extractor
 from reidbridge.evaluation.scoring import Scores
-from reidbridge.evaluation.thumbnails import sample_clusters, write_samples
 from reidbridge.logs import log_to_file
 from reidbridge.modeling.baseline import PairedBaseline
 from reidbridge.modeling.interface import ReIDModel
@@ -132,7 +130,8 @@ class SiteTrainer(TrainerBase):
             pool: what `reference` gave.
             rng: the only source of randomness that keeps --resume exact.
         """
-        return sampled_half(site.cfg, pool, pool.labels, self.plan.half_size, rng)
+        labels = np.where(np.isin(pool.labels, self.progress.erased), -1, pool.labels)
+        return sampled_half(site.cfg, pool, labels, self.plan.half_size, rng)
 
     def finish_site(self, site: Site) -> SiteRecord:
         """Score the model, and return what the run will remember of the site.
@@ -230,17 +229,17 @@ class SiteTrainer(TrainerBase):
             self.before_train()
             with self.pace.reporting():
                 yield
-            self.after_train()
             logger.info("Finished. The model is %s.", self.folder.final)
+            self.after_train()
 
     def _train_site(self, site: Site, solver: dict[str, Any] | None) -> None:
         progress, options = self.progress, site.cfg.SOLVER
         logger.info("Site %d: %s", site.number + 1, site.name)
         self.model.enter_site(site.cfg)
-        if not progress.within_site:
-            if site.held_out:
-                progress.before = self._evaluator().track_scores(self.model, site.held_out)
-            self.start_site(site)
+        if progress.within_site:
+            progress.set_erased_aside(self.first_class(site))
+        else:
+            self._begin_site(site)
         self.step = TrainingStep(site.cfg, self.model)
         if solver:
             self.step.load_state_dict(solver)
@@ -255,13 +254,22 @@ class SiteTrainer(TrainerBase):
 
         self.pace.report()
         record = self.finish_site(site)
-        progress.finish_site(record, self.first_class(site) + int(self.labels.max()) + 1)
+        classes = site.current.classes or int(self.labels.max()) + 1
+        progress.finish_site(record, self.first_class(site) + classes)
         if site is self.sites[-1]:  # the last epoch's checkpoint stays, for a longer MAX_EPOCH
             check_sound(self.model, self.extract, site.current)
         else:
             self._save(site)
             self._write_results()
             self._stop_if_asked(site)
+
+    def _begin_site(self, site: Site) -> None:
+        if site.held_out:
+            self.progress.before = self._evaluator().track_scores(self.model, site.held_out)
+        if site.source and not site.number:
+            self.progress.start_site(0, site.source.people)
+        self.progress.start_site(self.first_class(site), site.current.people)
+        self.start_site(site)
 
     def _train_epoch(self, site: Site) -> None:
         progress, options = self.progress, site.cfg.SOLVER
@@ -321,19 +329,8 @@ class SiteTrainer(TrainerBase):
         self.model.after_relabel()
 
     def _cluster(self, site: Site, embeddings: torch.Tensor) -> np.ndarray:
-        progress, pool = self.progress, site.current
-        epochs = site.cfg.SOLVER.MAX_EPOCH
-        if share := colour_share(site.cfg.CLUSTER.COLOURS, progress.epoch, epochs):
-            embeddings = with_colours(embeddings, self.extract(ColourStripes(), pool.paths), share)
-        rng = generator(site.cfg, Purpose.CLUSTERING, site.number, progress.epoch)
-        labels = label_site(site.cfg, progress.labeller, embeddings, pool, site.capacity, rng)
-        previous = self.labels if progress.within_site else None
-        progress.clustering = found = statistics(labels, pool.cameras, previous)
-        self.monitor.record(found)
-        logger.info("Clustered for epoch %d  %s", progress.epoch + 1, describe(found))
-        if count := self.cfg.TEST.SAMPLES:
-            path = self.folder.clusters
-            on_main(lambda: write_samples(path, {site.name: sample_clusters(pool, labels, count)}))
+        labels = cluster_site(site, embeddings, self.progress, self.extract, self.folder)
+        self.monitor.record(self.progress.clustering)
         return labels
 
     def _evaluator(self) -> Evaluator:

@@ -6,6 +6,7 @@ from reidbridge.config.methods import Keys
 from reidbridge.config.rules import (
     CLASSIFIER_KEYS,
     POSITIVE,
+    SHARE,
     Condition,
     Values,
     derives_from,
@@ -19,12 +20,11 @@ SHORT_NAMES = {
     "jensen_shannon": "JensenShannonLoss",
     "lwf": "LwFLoss",
     "replay": "ReplayLoss",
+    "relations": "RelationLoss",
 }
 _STREAM = "TRAINER KRCTrainer, as in configs/KRC/Base-KRC.yml"
-_MEMORY_KEYS = under(
-    "KRC",
-    "TEMPERATURE REFRESH MEMORY_LR_FACTOR MEMORY_GATE MODEL_CONSOLIDATION FEATURE_CONSOLIDATION",
-)
+_PAIR_KEYS = under("KRC", "MEMORY_GATE MODEL_CONSOLIDATION FEATURE_CONSOLIDATION")
+_MEMORY_KEYS = (*under("KRC", "TEMPERATURE REFRESH MEMORY_LR_FACTOR"), *_PAIR_KEYS)
 
 
 def _add(cfg: CfgNode) -> None:
@@ -44,6 +44,8 @@ def _add(cfg: CfgNode) -> None:
     cfg.KRC.FEATURE_CONSOLIDATION = True
     # In Eq. 10, fade the memory model out on images that look like the newest site.
     cfg.KRC.MEMORY_GATE = False
+    # Above 0, each site ends with one network, in which the memory model has this share.
+    cfg.KRC.MERGE = 0.0
     # Also train each site alone, for Eq. 12.
     cfg.KRC.FORWARD_TRANSFER = False
     # The entry that scores a site, when it is not the site's own. Meant for PER_SITE.
@@ -56,6 +58,7 @@ def _add(cfg: CfgNode) -> None:
     cfg.KRC.EXEMPLARS.IDENTITIES = 250
     cfg.KRC.EXEMPLARS.PER_IDENTITY = 2
 
+    cfg.MODEL.LOSSES.RELATIONS = CfgNode({"SCALE": 1.0})
     cfg.MODEL.LOSSES.REHEARSAL = CfgNode()
     # The triplet loss of the current half: "soft" (the authors' code) or "hinge" (Eq. 3).
     cfg.MODEL.LOSSES.REHEARSAL.TRIPLET = "soft"
@@ -84,9 +87,12 @@ KEYS = Keys(
         "KRC.REFERENCE": ("exemplars", "source", "none"),
         "MODEL.LOSSES.REHEARSAL.TRIPLET": ("soft", "hinge"),
     },
-    ranges=dict.fromkeys(
-        under("KRC", "TEMPERATURE EXEMPLARS.IDENTITIES EXEMPLARS.PER_IDENTITY"), POSITIVE
-    ),
+    ranges={
+        **dict.fromkeys(
+            under("KRC", "TEMPERATURE EXEMPLARS.IDENTITIES EXEMPLARS.PER_IDENTITY"), POSITIVE
+        ),
+        "KRC.MERGE": SHARE,
+    },
     conditions=(
         Condition(("KRC.",), _STREAM, _is_stream, but=("KRC.TEMPERATURE",), on_trainer=True),
         Condition(
@@ -96,6 +102,7 @@ KEYS = Keys(
             on_trainer=True,
         ),
         Condition(_MEMORY_KEYS, "a memory model: a KRC.DISTILLATION other than none", has_teacher),
+        when(_PAIR_KEYS, "KRC.MERGE", 0),
         when(("KRC.MEMORY_LR_FACTOR",), "KRC.REFRESH", True),
         when(("KRC.MEMORY_GATE",), "KRC.FEATURE_CONSOLIDATION", True),
         when(("KRC.MEMORY_GATE",), "KRC.REFERENCE", "exemplars", "source"),
@@ -120,6 +127,7 @@ KEYS = Keys(
     read_by={
         "RehearsalLoss": (*CLASSIFIER_KEYS, *under("MODEL.LOSSES", "CE.SCALE TRI. REHEARSAL.")),
         **dict.fromkeys(SHORT_NAMES.values(), ("KRC.TEMPERATURE",)),
+        "RelationLoss": ("MODEL.LOSSES.RELATIONS.",),
     },
     facts=_facts,
     parts={"KRC.EXEMPLARS.SELECTOR": "EXEMPLAR_SELECTOR_REGISTRY"},

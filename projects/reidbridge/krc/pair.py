@@ -28,6 +28,8 @@ class ModelPair(WithTeacher):
 
     Args:
         fuse: whether the embedding joins those of both models.
+        merges: whether the site will end by merging the two, so that even a memory model
+            which teaches nothing is needed.
         teaching: the arguments of `WithTeacher`.
     """
 
@@ -35,15 +37,16 @@ class ModelPair(WithTeacher):
     gate: MemoryGate | None  # from the end of a site to the start of the next
 
     @configurable
-    def __init__(self, *, fuse: bool = True, **teaching: Any) -> None:
+    def __init__(self, *, fuse: bool = True, merges: bool = False, **teaching: Any) -> None:
         super().__init__(**teaching)
-        self.fuse, self.gate = fuse, None
+        self.fuse, self.merges, self.gate = fuse, merges, None
 
     @classmethod
     def from_config(cls, cfg: CfgNode) -> dict[str, Any]:
         return super().from_config(with_distillation(cfg)) | {
             "trained": cfg.KRC.REFRESH,
-            "fuse": cfg.KRC.FEATURE_CONSOLIDATION,
+            "fuse": cfg.KRC.FEATURE_CONSOLIDATION and not cfg.KRC.MERGE,
+            "merges": bool(cfg.KRC.MERGE),
         }
 
     @classmethod
@@ -52,6 +55,10 @@ class ModelPair(WithTeacher):
 
     def enter_site(self, cfg: CfgNode) -> None:
         self.teacher_rate = cfg.KRC.MEMORY_LR_FACTOR
+
+    def remember(self) -> None:
+        if self.merges or self._rows_taught():
+            self._copy_working()
 
     def teachers_term(self, name: str) -> str:
         """The paper calls the memory model's distillation its calibration (Eq. 5)."""

@@ -1,5 +1,6 @@
 """The trainer that goes from site to site (Algorithm 1)."""
 
+import logging
 import math
 from typing import Any
 
@@ -16,11 +17,14 @@ from reidbridge.distributed import on_main
 from reidbridge.engine.sites import Site
 from reidbridge.engine.trainer import SiteTrainer
 from reidbridge.evaluation.scoring import Scores
+from reidbridge.krc import transfer
 from reidbridge.krc.gate import MemoryGate
 from reidbridge.krc.pair import ModelPair
 from reidbridge.krc.selection import build_selector
 from reidbridge.krc.stream import StreamPlan
 from reidbridge.registry import TRAINER_REGISTRY
+
+logger = logging.getLogger(__name__)
 
 _GATE_IMAGES = 2000  # at most, of the earlier sites and of the newest
 
@@ -43,6 +47,10 @@ class KRCTrainer(SiteTrainer):
     def before_train(self) -> None:
         on_main(self.plan.take_over_exemplars)
         super().before_train()
+
+    def after_train(self) -> None:
+        super().after_train()
+        logger.info("%s", transfer.describe(self.plan.results()["lifelong"]))
 
     def reference(self, site: Site) -> Pool | None:
         if self.cfg.KRC.REFERENCE == "exemplars" and self.progress.exemplars:
@@ -68,10 +76,13 @@ class KRCTrainer(SiteTrainer):
         return site.number > 0
 
     def finish_site(self, site: Site) -> SiteRecord:
-        if self.cfg.KRC.MEMORY_GATE:
+        had_memory = self.model.memory is not None
+        if share := self.cfg.KRC.MERGE:
+            self.model.consolidate(1 - share)
+        elif self.cfg.KRC.MEMORY_GATE:
             self._fit_gate(site)
         record = super().finish_site(site)
-        record.had_memory = self.model.memory is not None
+        record.had_memory = had_memory
         if self.cfg.KRC.REFERENCE == "exemplars":
             self._keep_exemplars(site)
         if self.cfg.KRC.FORWARD_TRANSFER and site.number and record.test:

@@ -7,7 +7,10 @@ from collections.abc import Iterable, Sequence
 from statistics import fmean
 from typing import Any
 
+from tabulate import tabulate
+
 from reidbridge.checkpoint.format import SiteRecord
+from reidbridge.errors import printable
 
 Row = Sequence[float | None]
 
@@ -48,6 +51,22 @@ def summarise(history: Sequence[SiteRecord]) -> dict[str, Any]:
             "alone": alone,
         }
     return summary
+
+
+def describe(summary: dict[str, Any]) -> str:
+    """The matrix of mAP, the seen average and BWT, from what `summarise` gave."""
+    sites, found = [*map(printable, summary["sites"])], summary["mAP"]
+    rows = [
+        [site, *scores, average]
+        for site, scores, average in zip(sites, found["matrix"], found["seen_average"], strict=True)
+    ]
+    header = ["mAP after", *sites, "Seen average"]
+    table = tabulate(rows, header, "pipe", ".2f", disable_numparse=[0])
+    average, change = (
+        "not scored" if value is None else f"{value:.2f}"
+        for value in (found["seen_average"][-1], found["BWT"])
+    )
+    return f"The stream:\n{table}\nSeen average {average}, BWT {change}."
 
 
 def _comparable(later: SiteRecord, own: SiteRecord, site: int, metric: str) -> float | None:

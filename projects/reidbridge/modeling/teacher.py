@@ -37,7 +37,8 @@ class WithTeacher(ReIDModel):
     ) -> None:
         super().__init__()
         self.working, self.memory = working, None
-        self.trained, self.momentum, self.teacher_rate = trained, momentum, 1.0
+        self.trained = trained and bool(self._rows_taught())
+        self.momentum, self.teacher_rate = momentum, 1.0
         self.register_load_state_dict_pre_hook(type(self)._make_room)
 
     @classmethod
@@ -58,7 +59,7 @@ class WithTeacher(ReIDModel):
     def forward(self, batch: Batch | Tensor) -> Any:
         if not self.training:
             return self.for_inference()(batch)
-        if self.memory is None:
+        if self.memory is None or not self._rows_taught():
             return self.working(batch)
         assert not isinstance(batch, Tensor), "Training takes a dict with labels."
         outputs = self.working.outputs(batch)

@@ -41,6 +41,5 @@ def write_report(run_dir: Path, photos: bool = True) -> Path:
         retrievals=run.retrievals if photos else {},
         clusters=run.clusters if photos else {},
     )
-    path = run.folder.path / "report.html"
-    _REPORT.write(path, page.encode(errors="backslashreplace"))
-    return path
+    _REPORT.write(run.folder.report, page.encode(errors="backslashreplace"))
+    return run.folder.report

@@ -103,6 +103,15 @@ class LossHead(nn.Module):
     def relabel(self, labelling: Labelling) -> None:
         """Take note of new labels: once at a labelled site, each epoch at an unlabelled one."""
 
+    def forget(self, classes: Tensor) -> None:
+        """Drop all that is remembered of the people with those [K] classifier rows.
+
+        Unless this is overridden, every matrix among the buffers is set to zero.
+        """
+        for buffer in self.buffers():
+            if buffer.ndim > 1:
+                buffer.zero_()
+
     def forward(self, outputs: Outputs) -> dict[str, Tensor]:
         """Weighted scalar losses by name. Names that start with ``stats/`` are only logged."""
         raise NotImplementedError

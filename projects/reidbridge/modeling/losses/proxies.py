@@ -49,6 +49,11 @@ class CameraProxyLoss(LossHead):
         self.proxies = centroids(labelling.embeddings[clustered], members)
         self.labels, self.cameras = pairs[:, 0].clone(), pairs[:, 1].clone()
 
+    def forget(self, classes: Tensor) -> None:
+        kept = ~torch.isin(self.labels, classes)
+        self.proxies, self.labels = self.proxies[kept], self.labels[kept]
+        self.cameras = self.cameras[kept]
+
     def forward(self, outputs: Outputs) -> dict[str, Tensor]:
         embeddings = F.normalize(outputs.embeddings[outputs.current])
         same_cluster = outputs.labels[outputs.current, None] == self.labels

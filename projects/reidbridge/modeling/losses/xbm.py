@@ -74,6 +74,11 @@ class XBMLoss(LossHead):
         elif self.stale == "relabel":
             self.labels[stale] = labelling.labels[self.indices[stale]]
 
+    def forget(self, classes: Tensor) -> None:
+        """The whole queue goes, since a stale label does not say whose an entry is."""
+        self.features.zero_()
+        self.labels.fill_(_EMPTY)
+
     @torch.no_grad()
     def enqueue(self, features: Tensor, labels: Tensor, indices: Tensor) -> None:
         places = (self.cursor + torch.arange(len(labels), device=labels.device)) % len(self.labels)

@@ -1,0 +1,6 @@
+_BASE_: [cpu_small.yml, ../parts/no_exemplars.yml]
+
+SOLVER:
+  IMS_PER_BATCH: 32
+
+OUTPUT_DIR: logs/KRC/cpu_small_no_exemplars

@@ -1,0 +1,1 @@
+"""Removing one person from runs and galleries; docs/lifelong.md describes it."""

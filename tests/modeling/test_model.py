@@ -44,10 +44,10 @@ def test_resnet_50_trains_with_a_third_branch_after_the_mixer(stage, first_mixed
     assert model.eval()(images).shape == (4, 2048)
 
 
-def test_a_backbone_without_stages_is_refused_by_name():
-    osnet = ["MODEL.BACKBONE.NAME", "build_osnet_backbone", "MODEL.BACKBONE.DEPTH", "x0_25"]
-    with pytest.raises(UserError, match="OSNet cannot be cut"):
-        model_of(*osnet, "MODEL.BACKBONE.STEM_POOL", "fastreid")
+@pytest.mark.parametrize(("family", "depth"), [("osnet", "x0_25"), ("vit", "small")])
+def test_a_wrong_depth_is_met_with_the_familys_own(family, depth):
+    with pytest.raises(UserError, match=f"Set it to {depth}"):
+        model_of("MODEL.BACKBONE.NAME", f"build_{family}_backbone")
 
 
 def test_relabelling_rewrites_the_current_sites_rows_only():

@@ -1,5 +1,7 @@
 """When each key has an effect. A key that neither this nor a method lists always has one."""
 
+import re
+
 from reidbridge.config.methods import methods
 from reidbridge.config.rules import (
     CLASSIFIER_KEYS,
@@ -39,7 +41,16 @@ CONDITIONS = (
     ),
     # The backbone and the head.
     _with_backbone("LAST_STRIDE", "resnet", "resnext", "resnest", "regnet", "effnet", "repvgg"),
-    _with_backbone("WITH_IBN", "resnet", "resnext", "osnet"),
+    Condition(
+        ("MODEL.BACKBONE.WITH_IBN",),
+        "a ResNet, ResNeXt or OSNet of fast-reid's, or a ViT of timm's",
+        lambda v: re.match("timm/|build_(resnet|resnext|osnet)_", v["MODEL.BACKBONE.NAME"]),
+    ),
+    Condition(
+        under("MODEL.BACKBONE", "DEPTH NORM STEM_POOL"),
+        "a backbone of fast-reid's",
+        lambda v: not v["MODEL.BACKBONE.NAME"].startswith("timm/"),
+    ),
     _with_backbone("WITH_SE", "resnet"),
     _with_backbone("WITH_NL", "resnet", "resnext"),
     _with_backbone("STRIDE_SIZE DROP_PATH_RATIO DROP_RATIO ATT_DROP_RATE", "vit"),

@@ -139,7 +139,8 @@ def _own_part_may_read(key: str, condition: Condition, values: Values) -> bool:
     tables = dict(_PARTS)
     for method in methods():
         tables |= method.parts
-    if key.startswith("MODEL.BACKBONE.") and "PRETRAIN" not in key:
+    of_timm = values["MODEL.BACKBONE.NAME"].startswith("timm/")
+    if key.startswith("MODEL.BACKBONE.") and "PRETRAIN" not in key and not of_timm:
         tables["MODEL.BACKBONE.NAME"] = "BACKBONE_REGISTRY"
     parts = [] if condition.on_trainer else [values["TRAINER"]]
     parts += (registered("REID_HEADS_REGISTRY", name) for name in with_facts(values)["losses"])

@@ -11,7 +11,7 @@ import fastreid.config
 import yaml
 from fastreid.config import CfgNode
 
-from reidbridge.config.choices import leaves, record_layer
+from reidbridge.config.choices import chosen, leaves, record_layer
 from reidbridge.config.defaults import CONFIG_VERSION, get_cfg
 from reidbridge.config.validation import validate
 from reidbridge.config.values import NAME_LISTS, convert, is_blank, untyped
@@ -22,13 +22,26 @@ from reidbridge.files import check_version
 
 logger = logging.getLogger(__name__)
 
+_OTHER_FAMILIES = ("timm/", "build_osnet_backbone", "build_vit_backbone")
+
 
 def load_config(file: str | Path, overrides: Sequence[Any] = ()) -> CfgNode:
     """The frozen config of a path or a shipped name, with KEY VALUE overrides."""
     cfg = get_cfg()
     record_layer(cfg)
     _merge_file(cfg, find_config(str(file), Path()), ())
-    return with_choices(cfg, overrides)
+    return _without_resnet_keys(with_choices(cfg, overrides))
+
+
+def _without_resnet_keys(cfg: CfgNode) -> CfgNode:
+    """What a shipped config sets for its ResNet does not hold for a backbone of another family."""
+    name, own = cfg.MODEL.BACKBONE.NAME, chosen(cfg)
+    if "MODEL.BACKBONE.NAME" not in own or not name.startswith(_OTHER_FAMILIES):
+        return cfg
+    keys = {"MODEL.BACKBONE.STEM_POOL", "MODEL.BACKBONE.PRETRAIN_PATH"}
+    if name == "build_vit_backbone":  # GeM would cut off its token's negative half
+        keys.add("MODEL.HEADS.POOL_LAYER")
+    return with_overrides(cfg, [word for key in keys - own for word in (key, _defaults()[key])])
 
 
 def parse_config(text: str) -> CfgNode:

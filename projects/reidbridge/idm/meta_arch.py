@@ -24,7 +24,7 @@ class IDM(PairedBaseline):
 
     Args:
         mixer: the two halves' maps to the [M, 2] factors of Eq. 1.
-        before, after: the backbone's own modules on either side of the mixer.
+        before, after: the backbone's steps on either side of the mixer.
         backbone, heads, baseline: as for `PairedBaseline`.
     """
 
@@ -46,8 +46,10 @@ class IDM(PairedBaseline):
         names = {module: name for name, module in backbone.named_modules()}
         super().__init__(backbone=backbone, heads=heads, after_mixing=[*after, heads], **baseline)
         self.mixer = mixer
-        self.before = [backbone.get_submodule(names[module]) for module in before]
-        self.after = [backbone.get_submodule(names[module]) for module in after]
+        self.before, self.after = (
+            [backbone.get_submodule(names[step]) if step in names else step for step in steps]
+            for steps in (before, after)
+        )
 
     @classmethod
     def from_config(cls, cfg: CfgNode) -> dict[str, Any]:
@@ -59,7 +61,9 @@ class IDM(PairedBaseline):
         mixer: nn.Module = BetaMixer(options.BETA_ALPHA)
         if options.MIXER != "beta":
             kind = BalancedMixer if options.MIXER == "balanced" else LearnedMixer
-            mixer = kind(probe(backbone, before, size).shape[1], options.REDUCTION)
+            maps = probe(backbone, before, size)
+            axis = -1 if maps.ndim == 3 else getattr(backbone, "channel_axis", 1) if before else 1
+            mixer = kind(maps.shape[axis], options.REDUCTION, axis)
         return {**parts, "mixer": mixer, "before": before, "after": after}
 
     def encode(self, images: Tensor, reference: bool) -> tuple[Tensor, Tensor | None]:

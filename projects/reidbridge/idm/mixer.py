@@ -1,7 +1,7 @@
 """Where between source and target each pair of feature maps is mixed.
 
-A mixer maps this rank's source and target maps, each [n, C, H, W], to the factors of the global
-batch, [ranks * n, 2], whose rows sum to 1.
+A mixer maps this rank's source and target maps, each [n, C, H, W] or a transformer's [n, L, C], to
+the factors of the global batch, [ranks * n, 2], whose rows sum to 1.
 """
 
 import torch
@@ -13,7 +13,7 @@ from reidbridge.distributed import gather_rows
 
 def mix(source: Tensor, target: Tensor, factors: Tensor) -> Tensor:
     """Eq. 2, for [n, 2] factors."""
-    shares = factors.to(source.dtype)[:, :, None, None, None]
+    shares = factors.to(source.dtype).view(-1, 2, *[1] * (source.ndim - 1))
     return torch.addcmul(shares[:, 0] * source, shares[:, 1], target)
 
 
@@ -24,8 +24,9 @@ class LearnedMixer(nn.Module):
     the source, whose labels are true, and does not leave that to the seed.
     """
 
-    def __init__(self, channels: int, reduction: int = 2) -> None:
+    def __init__(self, channels: int, reduction: int = 2, channel_axis: int = 1) -> None:
         super().__init__()
+        self.channel_axis = channel_axis
         hidden = max(1, channels // reduction)
         self.fc1 = nn.Linear(2 * channels, channels)
         self.fc2 = nn.Linear(channels, hidden)
@@ -34,10 +35,9 @@ class LearnedMixer(nn.Module):
             self.fc3.bias.add_(torch.tensor([1.0, -1.0]))
 
     def logits(self, source: Tensor, target: Tensor) -> Tensor:
-        summaries = (
-            torch.cat([maps.mean((2, 3)), maps.amax((2, 3))], 1).float()
-            for maps in (source.detach(), target.detach())
-        )
+        sides = (maps.detach().movedim(self.channel_axis, 1) for maps in (source, target))
+        places = tuple(range(2, source.ndim))
+        summaries = (torch.cat([maps.mean(places), maps.amax(places)], 1).float() for maps in sides)
         return gather_rows(self.fc3(self.fc2(sum(map(self.fc1, summaries)))))
 
     def forward(self, source: Tensor, target: Tensor) -> Tensor:

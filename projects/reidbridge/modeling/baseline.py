@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import torch
@@ -109,7 +110,10 @@ class PairedBaseline(ReIDModel):
         backbone = build_backbone(cfg)
         channels = probe(backbone, [backbone], cfg.INPUT.SIZE_TRAIN).shape[1]
         _check_width(cfg, channels)
-        heads = head(with_overrides(cfg, ["MODEL.BACKBONE.FEAT_DIM", channels]))
+        measured = ["MODEL.BACKBONE.FEAT_DIM", channels]
+        if getattr(backbone, "pools_itself", False):  # GeM would cut off a token's negative half
+            measured += ["MODEL.HEADS.POOL_LAYER", "Identity"]
+        heads = head(with_overrides(cfg, measured))
         return {
             "backbone": backbone,
             "heads": heads,
@@ -198,8 +202,9 @@ class PairedBaseline(ReIDModel):
 
     def relabel(self, labelling: Labelling) -> None:
         self.heads.write_centroids(labelling.embeddings, labelling.labels, labelling.first_class)
+        earlier = self.heads.weight.detach()[: labelling.first_class]
         for head in self.loss_heads():
-            head.relabel(labelling)
+            head.relabel(replace(labelling, earlier_rows=earlier))
 
     def load_weights(self, state: State, source: object) -> None:
         """Of a model with a teacher, the working network is taken."""

@@ -61,6 +61,8 @@ def export_fastreid(checkpoint: Path, output: Path) -> list[str]:
 
 def _write(network: Network, weights: Path, config: Path) -> list[str]:
     """Returns what could not be carried over."""
+    if network.cfg.MODEL.BACKBONE.NAME.startswith("timm/"):
+        raise UserError("Stock fast-reid has none of timm's backbones. Export to ONNX.")
     working = network.encoder.networks[0]
     state = {f"backbone.{name}": value for name, value in working.backbone.state_dict().items()}
     state |= {f"heads.{name}": value for name, value in working.heads.state_dict().items()}

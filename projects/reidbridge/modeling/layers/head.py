@@ -55,6 +55,8 @@ class HybridHead(EmbeddingHead):
         if type(self.cls_layer).__name__ == "Linear":
             return F.linear(embeddings, weight) * self.cls_layer.s
         cosines = F.linear(F.normalize(embeddings), F.normalize(weight))
+        if type(self.cls_layer).__name__ == "CosSoftmax" and not self.cls_layer.m:
+            return cosines * self.cls_layer.s  # its own pass would make the host wait
         labelled = self.cls_layer(cosines[: len(labels)].clone(), labels)
         return torch.cat([labelled, cosines[len(labels) :] * self.cls_layer.s])
 

@@ -44,14 +44,14 @@ class DomainNorm(nn.Module):
                 x, mean, variance, weight, bias, self.training, self.momentum, self.eps
             )
 
-        maps = x if x.ndim == 4 else x[:, :, None, None]
+        maps = x if x.ndim == 4 else x.reshape(*x.shape[:2], -1, 1)
         normalised, statistics = grouped_batch_norm(
             maps, self.weight, self.bias, groups_each, self.eps
         )
         mean, variance = statistics.mean(2)
         self.running_mean.lerp_(mean, self.momentum)
         self.running_var.lerp_(variance, self.momentum)
-        return normalised if x.ndim == 4 else normalised.flatten(1)
+        return normalised if x.ndim == 4 else normalised.reshape(x.shape)
 
     def _current(self) -> dict[str, Tensor]:
         branch = min(CURRENT, self.domains - 1)

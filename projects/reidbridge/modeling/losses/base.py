@@ -65,6 +65,7 @@ class Labelling:
     labels: Tensor  # [N] classifier rows; -1 for outliers
     cameras: Tensor  # [N]
     first_class: int  # the rows before it belong to the reference
+    earlier_rows: Tensor | None = None  # [first_class, D] of the classifier; at first, centroids
 
 
 class LossHead(nn.Module):

@@ -1,5 +1,6 @@
 """Reading weight files without executing anything in them, and loading them strictly."""
 
+import argparse
 import pickle
 import warnings
 from collections.abc import Callable, Mapping
@@ -15,9 +16,10 @@ from reidbridge.errors import UserError, some
 
 State = dict[str, Tensor]
 
-# fast-reid and both papers' code store their best score as a numpy scalar.
+# fast-reid and both papers' code store their best score as a numpy scalar, and DINO its arguments.
 _SCALAR = np.float64().__reduce__()[0]
-_NUMPY_SCALARS: list[Any] = [
+_PLAIN_OBJECTS: list[Any] = [
+    argparse.Namespace,
     _SCALAR,
     (_SCALAR, "numpy.core.multiarray.scalar"),
     np.dtype,
@@ -31,7 +33,7 @@ def read_weight_file(path: Path) -> dict[str, Any]:
     try:
         if path.suffix.lower() == ".safetensors":
             return safetensors.torch.load_file(path)
-        with torch.serialization.safe_globals(_NUMPY_SCALARS), warnings.catch_warnings():
+        with torch.serialization.safe_globals(_PLAIN_OBJECTS), warnings.catch_warnings():
             warnings.simplefilter("ignore", UserWarning)
             content = torch.load(path, map_location="cpu", weights_only=True)
     except pickle.UnpicklingError as error:

@@ -1,28 +1,48 @@
-"""ImageNet weights for a backbone, from a file, a URL or the Hugging Face Hub."""
+"""Pretrained weights for a backbone, from a file, a URL or the Hugging Face Hub."""
 
 import logging
 import math
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 import huggingface_hub
 import torch
+import torch.nn.functional as F
 import torchvision
 from fastreid.config import CfgNode
 from fastreid.modeling.backbones.resnet import model_urls
-from fastreid.modeling.backbones.vision_transformer import VisionTransformer, resize_pos_embed
-from torch import nn
+from fastreid.modeling.backbones.vision_transformer import VisionTransformer
+from torch import Tensor, nn
 
 from reidbridge.errors import UserError
-from reidbridge.modeling.weights.files import State, load_strictly, read_weight_file, tensors_in
+from reidbridge.modeling.weights.files import (
+    State,
+    load_strictly,
+    member_state,
+    read_weight_file,
+    tensors_in,
+)
 
 logger = logging.getLogger(__name__)
 
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 _HUB_FILE = "model.safetensors"
 _FILE_SUFFIXES = (".pth", ".pt", ".bin", ".tar", ".ckpt", ".safetensors")
-# ImageNet's classifiers are left over, and non-local blocks start as the identity.
-_OPTIONAL = ("fc.", "classifier.", "head.", "head_dist.", "dist_token", "pre_logits.", "NL_")
+# Classifiers and other heads are left over, and non-local blocks start as the identity.
+LEFT_OVER = (
+    "fc.",
+    "classifier.",
+    "head.",
+    "head_dist.",
+    "dist_token",
+    "pre_logits.",
+    "gem.",
+    "NL_",
+)
+# Where MoCo (LUPerson), DINO (TransReID-SSL) and TransReID keep the backbone.
+_CONTAINERS = ("encoder_q", "backbone", "base")
+_ASPECTS = (1, 2, 3)  # height over width
 _TRANSFORMERS_NAMES = [
     (r"^resnet\.", ""),
     (r"^embedder\.embedder\.convolution", "conv1"),
@@ -38,28 +58,42 @@ _TRANSFORMERS_NAMES = [
 def load_pretrained(backbone: nn.Module, options: CfgNode) -> None:
     """Load what MODEL.BACKBONE (`options`) names."""
     source = options.PRETRAIN_PATH or _default_url(options)
-    state = tensors_in(read_weight_file(_local_file(source)))
-    state = {_torchvision_name(name): value for name, value in state.items()}
+    state = read_pretrained(source)
     if isinstance(backbone, VisionTransformer):
         state |= _fitted_to_patches(state, backbone)
-    load_strictly(backbone, state, source, lambda name: name.startswith(_OPTIONAL))
+    load_strictly(backbone, state, source, lambda name: name.startswith(LEFT_OVER))
+
+
+def read_pretrained(source: str) -> State:
+    """The backbone's tensors in a file, URL or Hub model, under torchvision's or timm's names."""
+    content = read_weight_file(_local_file(source))
+    state = tensors_in(content.get("teacher", content))
     logger.info("The backbone starts from %s.", source)
+    inner = next(filter(None, (member_state(state, name) for name in _CONTAINERS)), state)
+    return {_torchvision_name(name): value for name, value in inner.items()}
+
+
+def fitted_positions(positions: Tensor, tokens: int, grid: Sequence[int]) -> Tensor:
+    """[1, tokens + cells, D] positions on another grid, from a square one or a person's."""
+    if positions.ndim != 3:
+        return positions
+    cells = positions.shape[1] - tokens
+    for aspect in _ASPECTS:
+        if (across := math.isqrt(cells // aspect)) ** 2 * aspect == cells:
+            table = positions[:, tokens:].float().mT.unflatten(2, (-1, across))
+            resized = F.interpolate(table, tuple(grid), mode="bilinear")
+            return torch.cat([positions[:, :tokens], resized.flatten(2).mT], 1)
+    return positions
 
 
 def _fitted_to_patches(state: State, backbone: VisionTransformer) -> State:
-    """The tensors that fast-reid adapts: positions on a square grid, and a flat projection."""
+    """The tensors that fast-reid adapts: the positions, and a flat projection."""
     patches, fitted = backbone.patch_embed, {}
     positions = state.get("pos_embed")
     if positions is not None and positions.ndim == 3:
         if "dist_token" in state:  # DeiT's, which follows the class token
             positions = torch.cat([positions[:, :1], positions[:, 2:]], 1)
-        cells = positions.shape[1] - 1
-        # An equal count can be another grid: 14 × 14 and 28 × 7.
-        if math.isqrt(cells) ** 2 == cells:
-            positions = resize_pos_embed(
-                positions.float(), backbone.pos_embed, patches.num_y, patches.num_x
-            )
-        fitted["pos_embed"] = positions
+        fitted["pos_embed"] = fitted_positions(positions, 1, (patches.num_y, patches.num_x))
     projection = state.get(name := "patch_embed.proj.weight")
     if projection is not None and projection.shape == patches.proj.weight.flatten(1).shape:
         fitted[name] = projection.reshape(patches.proj.weight.shape)

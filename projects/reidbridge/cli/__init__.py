@@ -8,12 +8,23 @@ from importlib.metadata import version
 
 from termcolor import colored
 
-from reidbridge.cli import check, crop, embed, export, forget, migrate, report, search, train
+from reidbridge.cli import (
+    check,
+    compare,
+    crop,
+    embed,
+    export,
+    forget,
+    migrate,
+    report,
+    search,
+    train,
+)
 from reidbridge.cli.arguments import import_modules
 from reidbridge.errors import Interrupted, UserError, printable
 from reidbridge.logs import log_to_terminal
 
-_COMMANDS = (train, crop, check, embed, search, migrate, forget, export, report)
+_COMMANDS = (train, crop, check, embed, search, migrate, forget, export, report, compare)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

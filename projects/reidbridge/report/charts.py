@@ -2,6 +2,7 @@
 
 import base64
 import io
+import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -25,8 +26,8 @@ _COLOURS = [
     "#56b4e9",
     "#555555",
 ]  # Okabe-Ito
+_LINE_STYLES = cycler(linestyle=["-", "--", ":"]) * cycler(color=_COLOURS)
 _STYLE: Any = {
-    "axes.prop_cycle": cycler(linestyle=["-", "--", ":"]) * cycler(color=_COLOURS),
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.grid": True,
@@ -48,8 +49,9 @@ def chart(
     x_label: str = "step",
     dividers: Sequence[int] = (),
     shares: bool = False,
+    repeats: Mapping[str, Sequence[Line]] | None = None,
 ) -> list[Chart]:
-    """One chart, or none if there is nothing to draw."""
+    """One chart, or none if there is nothing to draw. `repeats` are drawn like their namesakes."""
     known = {name: [(x, y) for x, y in line if y is not None] for name, line in lines.items()}
     known = {name: line for name, line in known.items() if line}
     if not known:
@@ -57,10 +59,11 @@ def chart(
     with mpl.rc_context(_STYLE):
         figure = Figure((4.6, 3.0), layout="constrained")
         axes = figure.subplots()
-        drawn = [
-            axes.plot(*zip(*line, strict=True), marker="o" * (len(line) <= _MOST_MARKERS), ms=3)[0]
-            for line in known.values()
-        ]
+        styles = dict(zip(lines, itertools.cycle(_LINE_STYLES), strict=False))
+        drawn = [_draw(axes, line, styles[name]) for name, line in known.items()]
+        for name, more in (repeats or {}).items():
+            for line in filter(None, more):
+                _draw(axes, line, styles[name])
         for step in dividers:
             axes.axvline(step, color="#999999", linewidth=0.8, linestyle=":")
         axes.set_xlabel(x_label)
@@ -77,16 +80,22 @@ def chart(
     return [Chart(title, base64.b64encode(svg.getvalue()).decode())]
 
 
+def _draw(axes: Any, line: Line, style: Mapping[str, Any]) -> Any:
+    marker = "o" * (len(line) <= _MOST_MARKERS)
+    return axes.plot(*zip(*line, strict=True), marker=marker, ms=3, **style)[0]
+
+
 def _shortened(name: str) -> str:
     name = printable(name)
     return name if len(name) <= 28 else f"…{name[-27:]}"
 
 
+def _line(run: Run, key: str) -> Line:
+    return [(record["iteration"], record[key]) for record in run.having(key)]
+
+
 def _over_time(run: Run, title: str, keys: Mapping[str, str], shares: bool = False) -> list[Chart]:
-    lines = {
-        name: [(record["iteration"], record[key]) for record in run.having(key)]
-        for name, key in keys.items()
-    }
+    lines = {name: _line(run, key) for name, key in keys.items()}
     return chart(title, lines, dividers=run.site_starts, shares=shares)
 
 
@@ -132,4 +141,17 @@ def lifelong_charts(run: Run) -> list[Chart]:
         found = run.results["lifelong"][metric]
         lines = {kind: list(enumerate(found[f"{kind}_average"], 1)) for kind in ("seen", "unseen")}
         charts += chart(f"Average {metric} after each site", lines, "site")
+    return charts
+
+
+def comparison_charts(groups: Sequence[Sequence[Run]]) -> list[Chart]:
+    """Every run's curves laid over each other, in a colour for each group."""
+    scores = (key for runs in groups for key in runs[0].metrics if key.endswith("/mAP"))
+    charts = []
+    for key in (*dict.fromkeys(scores), "total_loss", "clusters", "outlier_share"):
+        lines = {
+            f"Group {n}": [_line(run, key) for run in runs] for n, runs in enumerate(groups, 1)
+        }
+        first = {name: found[0] for name, found in lines.items()}
+        charts += chart(key, first, repeats={name: found[1:] for name, found in lines.items()})
     return charts

@@ -1,6 +1,7 @@
 """Filling the report's template."""
 
 from pathlib import Path
+from typing import Any
 
 import jinja2
 
@@ -14,8 +15,7 @@ _REPORT = OutputKind(
 )
 
 
-def write_report(run_dir: Path, photos: bool = True) -> Path:
-    run = Run(run_dir)
+def render(template: str, **values: Any) -> str:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("reidbridge.report", ""),
         autoescape=True,
@@ -23,7 +23,13 @@ def write_report(run_dir: Path, photos: bool = True) -> Path:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    page = environment.get_template("report.html").render(
+    return environment.get_template(template).render(values)
+
+
+def write_report(run_dir: Path, photos: bool = True) -> Path:
+    run = Run(run_dir)
+    page = render(
+        "report.html",
         name=run.folder.path.resolve().name,
         cfg=run.cfg,
         finished=run.finished,

@@ -1,0 +1,29 @@
+"""Tabulate runs, with the mean and deviation of those that differ only in SEED."""
+
+import argparse
+from pathlib import Path
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("runs", type=Path, nargs="+", metavar="RUN")
+    parser.add_argument(
+        "-o",
+        "--output",
+        type=Path,
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="also a .md, .csv or .tex table, or a .html page with the curves; may be repeated",
+    )
+
+
+def run(args: argparse.Namespace) -> None:
+    from reidbridge.report.comparison import Comparison
+    from reidbridge.report.tables import as_text, writer_for
+
+    writers = {output: writer_for(output) for output in args.output}
+    comparison = Comparison(args.runs)
+    print(as_text(comparison))
+    for output, write in writers.items():
+        write(comparison)
+        print(f"Wrote {output}.")

@@ -114,3 +114,25 @@ def write_all(root):
     for _, identity, camera, shot, image in shots():
         pair, person = (identity - 1) % 5 + 1, (identity - 1) // 5 + 1
         put(root / f"cuhk02/Dataset/P{pair}/cam{camera}/{person:03}_{shot:05}.png", image)
+    unseen_sets(root)
+
+
+def unseen_sets(root):
+    """Where Torchreid and the lifelong protocol's code keep them."""
+    grid = root / "grid/underground_reid"
+    for _, identity, camera, shot, image in shots():
+        if shot == 0 or (shot, camera) == (1, 2):
+            name = f"{0 if shot else identity:04}_{camera + 2}_{identity}_1_1_1_1.jpeg"
+            put(grid / ("probe", "gallery")[camera - 1] / name, image)
+    splits = np.empty((1, 2), object)
+    for at in range(2):
+        splits[0, at] = {"size": 6, "seed": at, "training": np.arange(1 + at, 13, 2)}
+    scipy.io.savemat(grid / "features_and_partitions.mat", {"trainIdxAll": splits})
+    for _, identity, camera, shot, image in shots():
+        put(
+            root / f"ilids/i-LIDS_Pedestrian/Persons/{identity:04}{3 * camera + shot:03}.jpg", image
+        )
+    for split, identity, camera, shot, image in shots():
+        if shot == 0 and (split != "train" or camera == 2):
+            side = ("test_probe", "test_gallery")[camera - 1]
+            put(root / f"sensereid/SenseReID/{side}/{12 - identity:05}_{camera - 1:02}.jpg", image)

@@ -1,9 +1,9 @@
-# The order that most lifelong re-ID papers use, with 500 identities a site.
+# The standard lifelong protocol (Pu et al., CVPR 2021) in its first order.
 _BASE_: Base-KRC.yml
 
 DATASETS:
-  NAMES: [Market1501, CUHKSYSU, DukeMTMC, MSMT17, CUHK03]
-  TESTS: [VIPeR, PRID2011, CUHK01, CUHK02]
+  NAMES: [Market1501, CUHKSYSUSubset, DukeMTMC, MSMT17, CUHK03]
+  TESTS: [VIPeR, PRID2011, GRID, iLIDS, CUHK01, CUHK02, SenseReID]
   MAX_IDENTITIES: 500
 
 KRC:

@@ -29,6 +29,8 @@ def sizes(name):
         ("PRID2011", [(8, 4), (4, 4), (8, 8)]),
         ("CUHK01", [(24, 6), (12, 6), (12, 6)]),
         ("CUHK02", [(60, 10), (6, 2), (6, 2)]),
+        ("GRID", [(12, 6), (6, 6), (18, 6)]),
+        ("iLIDS", [(36, 6), (6, 6), (6, 6)]),
     ],
 )
 def test_each_protocol(name, expected):
@@ -37,7 +39,7 @@ def test_each_protocol(name, expected):
     assert [len(getattr(dataset, split)) for split in SPLITS] == [count for count, _ in expected]
 
 
-@pytest.mark.parametrize("name", ["VIPeR", "PRID2011", "CUHK01", "CUHK02"])
+@pytest.mark.parametrize("name", ["VIPeR", "PRID2011", "CUHK01", "CUHK02", "GRID", "iLIDS"])
 def test_random_splits_share_nobody_and_cross_cameras(name):
     train, query, gallery = (Entry(name).read(split) for split in SPLITS)
     assert not {crop.identity for crop in train} & {crop.identity for crop in query + gallery}
@@ -120,3 +122,39 @@ def test_the_subsets_tool(datasets, tmp_path, monkeypatch):
     assert {crop.identity for crop in Entry("small/cuhk03").read("train")} == {"2", "5", "8"}
     assert sizes("small/viper") == [(12, 6), (6, 6), (6, 6)]
     assert sizes("small/prid") == [(8, 4), (4, 4), (8, 8)]
+
+
+def test_the_seven_unseen_sets_as_one_share_no_identity():
+    members = ("VIPeR", "PRID2011", "GRID", "iLIDS", "CUHK01", "CUHK02", "SenseReID")
+    for split in ("query", "gallery"):
+        pooled, parts = Entry("SevenUnseen").read(split), [Entry(m).read(split) for m in members]
+        assert len(pooled) == sum(map(len, parts))
+        people = [len({crop.identity for crop in crops} - {None}) for crops in (pooled, *parts)]
+        assert people[0] == sum(people[1:])
+    assert "0" in {crop.identity for crop in Entry("SenseReID").read("query")}
+
+
+def test_the_layouts_of_krcs_instructions_and_sysus_subset(datasets, tmp_path, monkeypatch):
+    shutil.copytree(datasets / "MSMT17_V1", tmp_path / "MSMT17")
+    sysu = shutil.copytree(
+        datasets / "cuhksysu4reid", tmp_path / "cuhk-sysu/CUHK-SYSU/cuhksysu4reid"
+    )
+    for person, removed in ((0, 2), (1, 3)):
+        for file in sorted(sysu.glob(f"train/{person}_*"))[:removed]:
+            file.unlink()
+    monkeypatch.setenv("FASTREID_DATASETS", str(tmp_path))
+    assert sizes("MSMT17") == [(48, 8), (8, 4), (16, 4)]
+    assert sizes("CUHKSYSU") == [(43, 8), (8, 4), (16, 4)]
+    assert sizes("CUHKSYSUSubset") == [(40, 7), (8, 4), (16, 4)]
+
+
+def test_every_missing_set_is_named_at_once(datasets, tmp_path, monkeypatch):
+    for name in ("Market-1501-v15.09.15", "VIPeR"):
+        (tmp_path / name).symlink_to(datasets / name)
+    monkeypatch.setenv("FASTREID_DATASETS", str(tmp_path))
+    keys = {"DATASETS.TESTS": ["VIPeR", "GRID", "my/test"]}
+    first, *lines, _ = refusal("configs/KRC/four_sets.yml", tmp_path / "run", keys).splitlines()
+    missing = ["CUHKSYSUSubset", "MSMT17", "CUHK03", "GRID", "my/test"]
+    assert first == "5 data sets are not installed."
+    assert [line.split(":")[0].strip() for line in lines] == missing
+    assert all(str(tmp_path) in line for line in lines)

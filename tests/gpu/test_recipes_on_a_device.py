@@ -5,6 +5,7 @@ So does reading a number, which on a GPU would make the host wait.
 
 import contextlib
 import itertools
+import re
 
 import pytest
 import torch
@@ -33,8 +34,8 @@ def tiny(config):
 def recipes():
     """One shipped config for each model that runs different code."""
     found = {}
-    for file in sorted((ROOT / "configs").glob("[A-Z]*/**/*.yml"), reverse=True):
-        if not file.name.startswith("Base"):
+    for file in sorted((ROOT / "configs").glob("*/**/*.yml"), reverse=True):
+        if not file.name.startswith("Base") and file.parent.name != "parts":
             cfg = tiny(file)
             model, mixer = cfg.MODEL, (cfg.MODEL.IDM.MIXER, cfg.MODEL.IDM.STAGE < 0)
             kind = cfg.TRAINER, model.META_ARCHITECTURE, model.LOSSES.NAME, mixer, model.HEADS
@@ -132,7 +133,7 @@ def test_the_forward_pass_stays_on_cuda_and_ends_in_float32(config, monkeypatch)
 @pytest.mark.parametrize("config", RECIPES)
 def test_the_backward_pass_reaches_every_parameter_on_its_device(config, monkeypatch):
     model = backward_on_meta(config, monkeypatch)
-    if "USL" in config:  # none of its losses reads the classifier
+    if re.search("USL|spcl|cluster_contrast", config):  # no loss of theirs reads the classifier
         del model.heads.weight
     learning = [p for p in model.parameters() if p.requires_grad]
     assert {None if p.grad is None else p.grad.device.type for p in learning} == {"meta"}

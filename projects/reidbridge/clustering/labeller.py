@@ -44,6 +44,11 @@ class Labeller:
         """
         raise NotImplementedError
 
+    def capacity(self, pool: Pool) -> int:
+        """The most classes that are kept. The smallest of any more become outliers."""
+        unlinked = 2 * pool.tracks.count if pool.tracks else 0  # a track may be cut
+        return max(1, len(pool) // self.cfg.CLUSTER.MIN_SAMPLES) + unlinked
+
 
 class _Clustering(Labeller):
     """For a plain clusterer, which maps features and cameras, or None, to labels.

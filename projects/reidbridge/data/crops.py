@@ -29,6 +29,10 @@ class MissingSplit(UserError):
     """The data is there, but not the split that was asked for."""
 
 
+class NotInstalled(UserError):
+    """Nothing lies where an entry should. The message's second line says where that is."""
+
+
 class NoIdentities(UserError):
     """The images cannot be used as labelled data, but could be as unlabelled data."""
 

@@ -9,10 +9,11 @@ from reidbridge.checkpoint.format import Progress
 from reidbridge.checkpoint.run_folder import write_record
 from reidbridge.checkpoint.sharing import with_its_run
 from reidbridge.checkpoint.weights import Weights, with_stem_pool, without_pretraining
+from reidbridge.data.readers.catalog import naming_all_missing
 from reidbridge.distributed import on_main
 from reidbridge.engine.trainer import SiteTrainer
 from reidbridge.errors import UserError
-from reidbridge.evaluation.evaluator import Evaluator
+from reidbridge.evaluation.evaluator import Evaluator, protocol
 from reidbridge.logs import log_to_file
 
 logger = logging.getLogger(__name__)
@@ -29,7 +30,8 @@ def score_weights(trainer: SiteTrainer) -> None:
 
     run = weights.ours and with_its_run(weights.ours, weights.path)  # knows a stream's test sets
     plan = trainer.plan_type(cfg, run.progress if run and run.resumable else Progress())
-    plan.read_tests()
+    with naming_all_missing((name, "query") for name in cfg.DATASETS.TESTS):
+        plan.read_tests()
     if not plan.tests:
         raise UserError("--eval-only has nothing to score. Name a test set in DATASETS.TESTS.")
 
@@ -37,5 +39,6 @@ def score_weights(trainer: SiteTrainer) -> None:
     on_main(lambda: folder.write_config(cfg))
     with log_to_file(folder.log if comm.is_main_process() else None):
         scores = Evaluator(cfg, trainer.extract, folder)(model, list(plan.tests.values()))
-        on_main(lambda: write_record(folder.results, {"datasets": scores}))
+        protocols = {name: protocol(test, cfg.TEST) for name, test in plan.tests.items()}
+        on_main(lambda: write_record(folder.results, {"datasets": scores, "protocols": protocols}))
         logger.info("The scores are in %s.", folder.results)

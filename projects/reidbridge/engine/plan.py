@@ -1,5 +1,6 @@
 """Which sites a run visits, what it is scored on, and what it reports."""
 
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
@@ -7,6 +8,7 @@ from reidbridge.checkpoint.format import Checkpoint, Progress, SiteRecord
 from reidbridge.checkpoint.resuming import check_changes_apply, check_same_run
 from reidbridge.config import CfgNode
 from reidbridge.data.batch_sizes import check_batch_size
+from reidbridge.data.crops import Split
 from reidbridge.data.readers.catalog import Entry
 from reidbridge.data.scoring_set import ScoringSet, read_scoring_set
 from reidbridge.distributed import on_main
@@ -103,6 +105,13 @@ class Plan:
     def check_continues(self, earlier: Checkpoint) -> None:
         """Refuse a config that does not fit the run that `starting_point` gave."""
 
+    def data_wanted(self) -> Iterator[tuple[str, Split]]:
+        """The entries that the rest of the run reads, each with a split that it needs."""
+        for planned in self.remaining():
+            sources = planned.source.entries if planned.source else ()
+            yield from ((name, "train") for name in (*sources, *planned.entries))
+        yield from ((name, "query") for name in self.cfg.DATASETS.TESTS)
+
     def read_tests(self) -> None:
         """Fill `tests` with every set that the run is scored on."""
         self.tests = {name: read_test(name) for name in dict.fromkeys(self.cfg.DATASETS.TESTS)}
@@ -143,6 +152,7 @@ class Plan:
         return {
             **({"evidence": evidence} if evidence else {}),
             "datasets": history[-1].scores,
+            "protocols": history[-1].protocols,
             "clustering": history[-1].clustering,
             "epochs": [record.epochs for record in history],
             "iteration": self.progress.iteration,

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from reidbridge.checkpoint.format import Progress
+from reidbridge.clustering.labeller import build_labeller
 from reidbridge.config import CfgNode
 from reidbridge.data.crops import Crop
 from reidbridge.data.holding_out import held_out_rows
@@ -64,9 +65,7 @@ class Site:
     @property
     def capacity(self) -> int:
         """The most classes that the site can have."""
-        pool = self.current
-        unlinked = 2 * pool.tracks.count if pool.tracks else 0  # a track may be cut
-        return pool.classes or max(1, len(pool) // self.cfg.CLUSTER.MIN_SAMPLES) + unlinked
+        return self.current.classes or build_labeller(self.cfg).capacity(self.current)
 
 
 class SiteReader:

@@ -13,6 +13,7 @@ from reidbridge.checkpoint.weights import Weights, with_stem_pool, without_pretr
 from reidbridge.clustering.labeller import build_labeller
 from reidbridge.config import CfgNode, chosen, refuse_idle_keys, with_overrides
 from reidbridge.data.batch_sizes import group_size
+from reidbridge.data.readers.catalog import naming_all_missing
 from reidbridge.distributed import on_main
 from reidbridge.engine.plan import Plan
 from reidbridge.engine.sites import Site, SiteReader
@@ -52,8 +53,9 @@ class Start:
             plan.check_resume(resumed)
         elif saved:
             plan.check_continues(saved)
-        plan.read_tests()
-        sites = plan.read_sites(SiteReader(progress, plan.tests.values()))
+        with naming_all_missing(plan.data_wanted()):
+            plan.read_tests()
+            sites = plan.read_sites(SiteReader(progress, plan.tests.values()))
         for site in sites:
             build_labeller(site.cfg)
         return cls(plan, sites, saved, weights)

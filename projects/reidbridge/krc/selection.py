@@ -17,9 +17,8 @@ def build_selector(cfg: CfgNode) -> Callable[[Tensor, np.ndarray, np.random.Gene
     return lookup(EXEMPLAR_SELECTOR_REGISTRY, name, "KRC.EXEMPLARS.SELECTOR")(cfg)
 
 
-@EXEMPLAR_SELECTOR_REGISTRY.register()
-class FarthestFromCentroid:
-    """Of identities drawn at random, the images least like their identity's centroid."""
+class PerIdentity:
+    """Draws identities at random, and lets a subclass `choose` among the images of each."""
 
     @configurable
     def __init__(self, *, identities: int, per_identity: int) -> None:
@@ -34,8 +33,19 @@ class FarthestFromCentroid:
         self, embeddings: Tensor, labels: np.ndarray, rng: np.random.Generator
     ) -> np.ndarray:
         """Row numbers among [N, D] unit-length embeddings with [N] labels, none of them -1."""
-        own = centroids(embeddings, torch.from_numpy(labels))[labels]
-        farthest_first = (embeddings * own).sum(1).argsort(stable=True).cpu().numpy()
-        chosen = rng.permutation(np.unique(labels))[: self.identities]
-        members = (farthest_first[labels[farthest_first] == label] for label in chosen)
-        return np.concatenate([rows[: self.per_identity] for rows in members])
+        drawn = rng.permutation(np.unique(labels))[: self.identities]
+        members = (np.flatnonzero(labels == label) for label in drawn)
+        return np.concatenate([rows[self.choose(embeddings[rows].cpu())] for rows in members])
+
+    def choose(self, embeddings: Tensor) -> np.ndarray:
+        """Up to `per_identity` row numbers among one identity's [M, D] embeddings."""
+        raise NotImplementedError
+
+
+@EXEMPLAR_SELECTOR_REGISTRY.register()
+class FarthestFromCentroid(PerIdentity):
+    """The images least like their identity's centroid."""
+
+    def choose(self, embeddings: Tensor) -> np.ndarray:
+        own = centroids(embeddings, torch.zeros(len(embeddings), dtype=torch.int64))
+        return (embeddings * own).sum(1).argsort(stable=True)[: self.per_identity].numpy()

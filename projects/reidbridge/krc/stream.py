@@ -23,6 +23,7 @@ from reidbridge.krc.distillation import with_distillation
 from reidbridge.krc.exemplars import ExemplarStore
 from reidbridge.krc.per_site import site_configs
 from reidbridge.krc.selection import build_selector
+from reidbridge.modeling.losses.base import loss_heads
 
 logger = logging.getLogger(__name__)
 
@@ -188,8 +189,8 @@ class StreamPlan(Plan):
 
     def effort(self, site: Site) -> float:
         """After the first site come the reference half and a teacher, which may learn too."""
-        options = self.cfg.KRC
-        teacher = 0 if options.DISTILLATION == "none" else 1 if options.REFRESH else 1 / 3
+        heads = loss_heads(with_distillation(self.cfg)).values()
+        teacher = any(head.needs_teacher for head in heads) * (1 if self.cfg.KRC.REFRESH else 1 / 3)
         return self.halves * (1 + teacher) if site.number else 1
 
     def tests_due(self) -> list[ScoringSet]:

@@ -14,7 +14,7 @@ from typing import Any, ClassVar, TypeVar
 import numpy as np
 from fastreid.data.datasets.bases import ImageDataset
 
-from reidbridge.data.crops import SPLITS, Crop, MissingSplit, Split
+from reidbridge.data.crops import SPLITS, Crop, MissingSplit, NotInstalled, Split
 from reidbridge.data.images import find_images
 from reidbridge.data.readers.folders import SPLIT_FOLDERS, by_name
 from reidbridge.errors import UserError
@@ -65,7 +65,7 @@ class Benchmark(ImageDataset):
         try:
             return cls.read_split(folder, split)
         except FileNotFoundError as error:
-            raise UserError(
+            raise NotInstalled(
                 f"{cls.__name__} is not installed: {Path(error.filename).absolute()} is missing.\n"
                 f"Expected {folder.absolute()}/{cls.contents}\n"
                 "Put it there, or set FASTREID_DATASETS to the folder that holds it."
@@ -122,7 +122,7 @@ class UnrealPerson(Benchmark):
 class MSMT17(Benchmark):
     """Trains on the train and val lists together, as both papers do."""
 
-    folders = ("MSMT17_V1", "MSMT17_V2", "msmt17/MSMT17_V1", "msmt17/MSMT17_V2")
+    folders = ("MSMT17_V1", "MSMT17_V2", "msmt17/MSMT17_V1", "msmt17/MSMT17_V2", "MSMT17")
     contents = (
         "{train/,test/,list_train.txt,list_val.txt,list_query.txt,list_gallery.txt}, "
         "or MSMT17_V2 with mask_train_v2/ and mask_test_v2/"
@@ -149,13 +149,13 @@ class MSMT17(Benchmark):
 class CUHKSYSU(Benchmark):
     """Has no cameras, so the queries count as one and the gallery as another."""
 
-    folders = ("cuhksysu4reid",)
+    folders = ("cuhksysu4reid", "cuhk-sysu/CUHK-SYSU/cuhksysu4reid")
     contents = "{train,query,gallery}/{id}_s{scene}_{index}_{hard}.jpg"
 
     @classmethod
     def read_split(cls, folder: Path, split: Split) -> list[Crop]:
         camera = "2" if split == "gallery" else "1"
-        return _camera_folder(folder / split, r"(\d+)_", camera)
+        return camera_folder(folder / split, r"(\d+)_", camera)
 
 
 class TwoCameras(Benchmark):
@@ -225,7 +225,7 @@ class CUHK01(TwoCameras):
     def read_all(cls, folder: Path) -> list[Crop]:
         return [
             Crop(str(path), str(int(name[1])), "1" if int(name[2]) <= 2 else "2")
-            for path, name in _named(find_images(folder / "campus"), r"(\d{4})(\d{3})\.")
+            for path, name in named(find_images(folder / "campus"), r"(\d{4})(\d{3})\.")
         ]
 
 
@@ -256,22 +256,22 @@ class CUHK02(TwoCameras):
         return {identity for identity in paired if not identity.startswith("5")}
 
 
-def _named(paths: Iterable[Path], pattern: str) -> list[tuple[Path, re.Match[str]]]:
-    named = []
+def named(paths: Iterable[Path], pattern: str) -> list[tuple[Path, re.Match[str]]]:
+    found = []
     for path in paths:
         if not (match := re.match(pattern, path.name)):
             raise UserError(f"{path} is not named like this benchmark's images. Move it away.")
-        named.append((path, match))
-    return named
+        found.append((path, match))
+    return found
 
 
-def _camera_folder(folder: Path, pattern: str, camera: str) -> list[Crop]:
-    named = _named(find_images(folder), pattern)
-    return [Crop(str(path), str(int(name[1])), camera) for path, name in named]
+def camera_folder(folder: Path, pattern: str, camera: str) -> list[Crop]:
+    found = named(find_images(folder), pattern)
+    return [Crop(str(path), str(int(name[1])), camera) for path, name in found]
 
 
 def _camera_pair(first: Path, second: Path, pattern: str) -> list[Crop]:
-    return _camera_folder(first, pattern, "1") + _camera_folder(second, pattern, "2")
+    return camera_folder(first, pattern, "1") + camera_folder(second, pattern, "2")
 
 
 def _listed(file: Path, pattern: str, form: str) -> list[tuple[str, ...]]:

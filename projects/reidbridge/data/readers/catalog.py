@@ -1,13 +1,14 @@
 """From an entry of DATASETS, be it a registered name or a path, to its crops."""
 
 import os
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from reidbridge.data.crops import Crop, MissingSplit, Split
-from reidbridge.data.readers import cuhk03, generated  # noqa: F401  (which register theirs)
+from reidbridge.data.crops import Crop, MissingSplit, NotInstalled, Split
+from reidbridge.data.readers import cuhk03, generated, lifelong  # noqa: F401  (which register theirs)
 from reidbridge.data.readers.benchmarks import Benchmark
 from reidbridge.data.readers.folders import Folder, is_named_zero, wrappers
 from reidbridge.data.readers.identities import is_junk, is_zero, without_junk
@@ -66,7 +67,7 @@ class Entry:
                 return path.absolute()
         places = dict.fromkeys(str(path.absolute()) for path in (given, self.root / given))
         hint = "" if "/" in self.name else f" {suggest(self.name, entries(DATASET_REGISTRY))}"
-        raise UserError(
+        raise NotInstalled(
             f"{self.name!r} is not a folder, a manifest or a registered data set.{hint}\n"
             f"Looked for {' and '.join(places)}."
         )
@@ -113,6 +114,26 @@ class Entry:
                 f"{self.name} cannot be read from {self.root.absolute()}: {error}\n"
                 "Set FASTREID_DATASETS to the folder that holds it."
             ) from error
+
+
+@contextmanager
+def naming_all_missing(wanted: Iterable[tuple[str, Split]]) -> Iterator[None]:
+    """If an entry turns out not to be installed, refuse with all the `wanted` ones that are not."""
+    try:
+        yield
+    except NotInstalled as first:
+        missing = {}
+        for name, split in wanted:
+            with suppress(UserError):  # any other fault can wait its turn
+                try:
+                    Entry(name).read(split, labelled=False)
+                except NotInstalled as fault:
+                    missing[name] = f"  {name}: {str(fault).splitlines()[1]}"
+        if len(missing) < 2:
+            raise
+        advice = "Put them there, or set FASTREID_DATASETS to the folder that holds them."
+        lines = [f"{len(missing)} data sets are not installed.", *missing.values(), advice]
+        raise UserError("\n".join(lines)) from first
 
 
 def _as_benchmark(registered: object) -> type[Benchmark] | None:

@@ -1,0 +1,2 @@
+_BASE_: [../KRC/cpu_small.yml, ../parts/icarl.yml]
+OUTPUT_DIR: logs/baselines/icarl_cpu_small

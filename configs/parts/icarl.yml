@@ -1,0 +1,5 @@
+# iCaRL (Rebuffi et al., CVPR 2017).
+_BASE_: rehearsal_baseline.yml
+MODEL:
+  LOSSES:
+    NAME: [ICaRLLoss]

@@ -1,0 +1,8 @@
+# What iCaRL and UCIR share: exemplars chosen by herding, a frozen teacher and one model.
+KRC:
+  DISTILLATION: none
+  REFRESH: False
+  MODEL_CONSOLIDATION: False
+  FEATURE_CONSOLIDATION: False
+  EXEMPLARS:
+    SELECTOR: Herding

@@ -1,0 +1,27 @@
+import shutil
+
+import pytest
+
+from support import assert_same_weights, last_periodic, records, refusal, train
+
+
+def test_spcl_trains_on_every_image(tmp_path):
+    run = train("configs/baselines/spcl_cpu_small.yml", tmp_path, {"CLUSTER.MIN_SAMPLES": 30})
+    found = records(run, "clusters")[0]
+    assert (found["clusters"], found["outlier_share"]) == (48, 0)
+    assert len(last_periodic(run)["model"]["losses.HybridMemoryLoss.memory"]) == 8 + 48
+
+
+@pytest.mark.parametrize("method", ["spcl", "cluster_contrast", "icarl", "ucir"])
+def test_each_resumes_bit_for_bit(method, tmp_path):
+    config = f"configs/baselines/{method}_cpu_small.yml"
+    whole = train(config, tmp_path / "whole")
+    stopped = shutil.copytree(whole, tmp_path / "stopped")
+    for file in (max(stopped.glob("model_0*")), *stopped.glob("*[el].pth")):
+        file.unlink()
+    assert_same_weights(train(config, stopped, {}, "--resume"), whole)
+
+
+def test_ucir_needs_a_cosine_classifier(tmp_path):
+    config = "configs/baselines/ucir_cpu_small.yml"
+    assert "CosSoftmax" in refusal(config, tmp_path, {"MODEL.HEADS.CLS_LAYER": "Linear"})

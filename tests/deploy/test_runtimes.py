@@ -63,3 +63,14 @@ def test_a_norm_is_folded_only_where_that_is_exact(read_twice):
     faster = fused(block, first)
     assert isinstance(faster.norm, nn.BatchNorm2d) == read_twice
     torch.testing.assert_close(faster(second), block(second))
+
+
+def test_an_8_bit_export_ranks_like_its_model_and_serves_its_gallery(idm_run, site, tmp_path):
+    file, export = tmp_path / "int8.onnx", ["export", idm_run, "--for", "boxmot", "--int8"]
+    assert "16 crops or more" in refuses(*export, site / "query", "-o", file)
+    assert "8 bits" in succeeds(*export, site / "bounding_box_train", "-o", file)
+    assert onnx.TensorProto.INT8 in {t.data_type for t in onnx.load(file).graph.initializer}
+    exact, rounded = Embedder(idm_run), Embedder(file)
+    crops = sorted((site / "bounding_box_test").iterdir())
+    assert rounded.model_id == exact.model_id
+    assert ((rounded(crops) @ exact(crops).T).argmax(1) == np.arange(16)).mean() > 0.9

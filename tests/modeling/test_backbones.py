@@ -133,7 +133,9 @@ def test_mocos_layout_and_filters_that_are_too_long(length, tmp_path):
     ours, images = build_backbone(config({PATH: file})).eval(), torch.randn(2, 3, 64, 32)
     expected = nn.Sequential(*list(theirs.children())[:-2])(images)
     assert (ours(images) - expected).norm() < 1e-5 * expected.norm()
-    assert ours.layer3[0].conv1.weight.flatten(1).norm(dim=1).mean().item() == pytest.approx(1, abs=0.01)
+    assert ours.layer3[0].conv1.weight.flatten(1).norm(dim=1).mean().item() == pytest.approx(
+        1, abs=0.01
+    )
 
 
 def test_a_misspelt_model_gets_the_nearest_name():

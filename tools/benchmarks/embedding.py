@@ -23,7 +23,7 @@ def start_up(model: Path) -> float:
     return clock() - started
 
 
-def compare(checkpoint: Path, export: Path, rounds: int) -> None:
+def compare(checkpoint: Path, export: Path, rounded: Path | None, rounds: int) -> None:
     session = onnxruntime.InferenceSession(export)
     height, width = session.get_inputs()[0].shape[2:]
 
@@ -36,6 +36,8 @@ def compare(checkpoint: Path, export: Path, rounds: int) -> None:
         "export": Embedder(export, device="cpu"),
         "checkpoint": Embedder(checkpoint, device="cpu"),
     }
+    if rounded:
+        ways["8 bits"] = Embedder(rounded, device="cpu")
     for count in (1, 4, 16):
         crops = np.random.default_rng(0).integers(256, size=(count, 150, 60, 3), dtype=np.uint8)
         speeds = {}
@@ -54,12 +56,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", type=Path, help="a checkpoint, or a finished run's folder")
     parser.add_argument("--rounds", type=int, default=40)
+    parser.add_argument("--int8", type=Path, metavar="CROPS", help="also time an 8-bit export")
     args = parser.parse_args()
     print(hardware())
     with tempfile.TemporaryDirectory() as folder:
         export = Path(folder, "model.onnx")
         EXPORTERS["onnx"](args.model, export)
-        compare(args.model, export, args.rounds)
+        if rounded := args.int8 and Path(folder, "rounded.onnx"):
+            print(EXPORTERS["onnx"](args.model, rounded, [args.int8])[0])
+        compare(args.model, export, rounded, args.rounds)
         print(f"Start: export {start_up(export):.1f} s, checkpoint {start_up(args.model):.1f} s")
 
 

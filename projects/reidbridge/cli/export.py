@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from reidbridge.cli.arguments import add_checkpoint_argument
-from reidbridge.errors import printable
+from reidbridge.errors import UserError, printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -19,9 +19,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     targets = ("onnx", "ultralytics", "boxmot", "fastreid")
     parser.add_argument("--for", dest="target", choices=targets, default="onnx")
+    parser.add_argument(
+        "--int8",
+        type=Path,
+        nargs="+",
+        metavar="IMAGES",
+        help="round an ONNX export to 8 bits for a CPU, calibrated on these crops of your cameras",
+    )
 
 
 def run(args: argparse.Namespace) -> None:
+    if args.int8 and args.target == "fastreid":
+        raise UserError("--int8 is for ONNX files, which fast-reid does not read.")
+
     from reidbridge.deploy.exporters import EXPORTERS
 
-    print(printable("\n".join(EXPORTERS[args.target](args.checkpoint, args.output))))
+    options = {"int8": args.int8} if args.int8 else {}
+    print(printable("\n".join(EXPORTERS[args.target](args.checkpoint, args.output, **options))))

@@ -3,6 +3,7 @@
 import json
 import logging
 import warnings
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ import torch
 from torch import Tensor, nn
 from torchvision.transforms.functional import center_crop
 
+from reidbridge.data.resize import Resize
 from reidbridge.deploy.contract import INPUT_PROPERTY, MODEL_PROPERTY
 from reidbridge.deploy.exporters.feeds import Feed
 from reidbridge.deploy.exporters.threshold import tracker_threshold
@@ -60,13 +62,19 @@ class _RefusingScaled(nn.Module):
         return self.network(images) * torch.ones(1).index_select(0, scaled.long().view(1))
 
 
-def export_onnx(feed: Feed, checkpoint: Path, output: Path) -> list[str]:
-    """Write the network with a free batch size, for a program that feeds it as `feed` says."""
+def export_onnx(feed: Feed, checkpoint: Path, output: Path, int8: Sequence[Path] = ()) -> list[str]:
+    """Write the network with a free batch size, for a program that feeds it as `feed` says.
+
+    With crops in `int8`, its convolutions are rounded to 8 bits.
+    """
     import onnxruntime
+
+    from reidbridge.deploy.exporters.eight_bits import calibration_crops, in_eight_bits
 
     _FILE.check(output)
     network = sound_network(checkpoint)
     graph = _ForTracker(network, feed) if feed.settings else _RefusingScaled(network)
+    crops = calibration_crops(int8, Resize(graph.size, None)) if int8 else None
     offset, scale = _per_channel(feed)
     trials = [trial_images(graph.size, count) for count in (1, 5)]
     content = _serialised(graph.eval(), (trials[1] - offset) / scale, _contract(graph, feed))
@@ -80,8 +88,11 @@ def export_onnx(feed: Feed, checkpoint: Path, output: Path) -> list[str]:
         )
         for pixels in trials
     )
-    _FILE.write(output, content)
     wrote = f"Wrote {output}. In onnxruntime it differs from Embedder by at most {difference:.1e}."
+    if crops is not None:
+        content, cosine = in_eight_bits(content, (crops - offset.numpy()) / scale.numpy())
+        wrote = f"Wrote {output} in 8 bits. Its rows' mean cosine with exact ones is {cosine:.3f}."
+    _FILE.write(output, content)
     if feed.settings:
         cosine, origin = tracker_threshold(network.path)
         return [wrote, *feed.settings(output.absolute(), cosine), origin]

@@ -5,13 +5,18 @@ rounding acts like another seed, so each margin lies well below the gains seen o
 """
 
 from collections import OrderedDict
+from pathlib import Path
 from statistics import fmean
 
+import numpy as np
 import pytest
 from fastreid.layers import get_norm
+from sklearn.metrics import average_precision_score
 from torch import nn
 
 import reidbridge
+from reidbridge.data.crops import SPLITS
+from reidbridge.data.readers.catalog import Entry
 from support import ROOT, results, succeeds
 
 PLAZA, SUBWAY, BAZAAR = SITES = ["GeneratedPlaza", "GeneratedSubway", "GeneratedBazaar"]
@@ -105,3 +110,39 @@ def test_a_stream_beats_one_without_memory(quick_start):
     untrained = quick_start("Stream", keys)
     for site in SITES:
         assert mean_ap(stream, site) > mean_ap(untrained, site) + 20
+
+
+def test_a_gallery_survives_an_update_and_a_person_is_found_by_other_pictures(
+    quick_start, tmp_path
+):
+    merged = {"KRC.MERGE": 0.5, "DATASETS.TESTS": []}
+    old = quick_start("KRC", merged | {"DATASETS.NAMES": [PLAZA]})
+    new = quick_start(
+        "KRC", merged | {"KRC.FROM_RUN": old, "DATASETS.NAMES": [SUBWAY]} | LATER_SITES
+    )
+    train, query, gallery = (Entry(PLAZA).read(split) for split in SPLITS)
+    stored, migrated = tmp_path / "old.npz", tmp_path / "new.npz"
+    succeeds("embed", old, *(crop.path for crop in gallery), "-o", stored)
+    images = ["--images", Path(Entry(SUBWAY).read("train")[0].path).parent, new / "exemplars"]
+    succeeds("migrate", old, new, stored, *images, "-o", migrated)
+
+    embed = reidbridge.Embedder(new)
+    queries = embed([crop.path for crop in query])
+
+    def score(rows):
+        matches = ([crop.identity == asked.identity for crop in gallery] for asked in query)
+        return 100 * fmean(map(average_precision_score, matches, queries @ rows.T))
+
+    unmapped, mapped = (score(np.load(file)["embeddings"]) for file in (stored, migrated))
+    assert mapped > max(unmapped, 0.8 * score(embed([crop.path for crop in gallery])))
+
+    kept = {file.read_bytes(): file for file in new.glob("exemplars/*/*")}
+    found, strangers = [], []
+    for person in map(str, range(1, 11)):
+        pictures = {Path(c.path).read_bytes(): c.path for c in train if c.identity == person}
+        shown = succeeds("forget", new, "--like", *(pictures[p] for p in pictures.keys() - kept))
+        listed = {content for content, file in kept.items() if file.name in shown}
+        found.append(kept.keys() & pictures.keys() <= listed)
+        strangers.append(len(listed - pictures.keys()))
+    assert sum(found) >= 8
+    assert fmean(strangers) < 0.03 * len(kept)

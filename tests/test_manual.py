@@ -18,6 +18,7 @@ from support import (
     results,
     run_commands,
     saved,
+    snapshot,
 )
 
 PAGES = [
@@ -62,15 +63,31 @@ def test_from_two_folders_to_a_deployed_model(datasets, folder):
     for number, file in enumerate(sorted(datasets.glob("small/market/bounding_box_train/*"))):
         shutil.copy(file, crops / "target" / f"0000_{file.name[5:7]}_{number:03}.jpg")
     shutil.copy(crops / "target/0000_c1_000.jpg", crops / "query/1.jpg")
-    for name, subset in {"test": "market", "station": "cuhk03", "airport": "prid"}.items():
-        shutil.copytree(datasets / "small" / subset, crops / name)
+    shutil.copytree(datasets / "small/market", crops / "test")
 
     follow("own-data.md", folder)
-    assert len(results(folder / "logs/autumn")["lifelong"]["sites"]) == 3
     variables = follow("deployment.md", folder)
     assert np.abs(variables["rows"][0] - np.load("gallery.npz")["embeddings"][0]).max() < 1e-4
     assert "0000_c1_000.jpg,1.0000" in (folder / "matches.csv").read_text().splitlines()[1]
     assert (folder / "logs/mine/report.html").exists()
+
+
+def test_a_new_site_a_migration_and_an_erasure(datasets, folder):
+    sites = {"source": "viper", "station": "cuhk03", "airport": "prid", "visitors": "cuhk03"}
+    for name, subset in (sites | {"arrivals": "market/query"}).items():
+        shutil.copytree(datasets / "small" / subset, folder / "crops" / name)
+    (folder / "crops/request").mkdir()
+    for file in folder.glob("crops/station/bounding_box_train/0005_*"):
+        shutil.copy(file, folder / "crops/request")
+
+    follow("lifelong.md", folder)
+    assert len(results(folder / "logs/autumn")["lifelong"]["sites"]) == 3
+    assert (
+        np.load("autumn.npz")["embeddings"].shape[1] == np.load("spring.npz")["embeddings"].shape[1]
+    )
+    theirs = set(snapshot(folder / "crops/request").values())
+    assert not theirs & set(snapshot(folder / "logs").values())
+    assert not any("train/0005_" in path for path in np.load("spring.npz")["paths"])
 
 
 def test_the_readmes_road_from_footage_to_a_tracker(folder, monkeypatch):

@@ -3,12 +3,13 @@
 from dataclasses import dataclass, field
 
 import numpy as np
+from sklearn.preprocessing import normalize
 
 from reidbridge.data.crops import Crop
 from reidbridge.deploy.embeddings import SAME_PICTURE
 
-_SHRINKAGE = 5  # in mean variances, added in every direction
-_ROWS_FOR_SPREAD = 20_000
+_SHRINKAGE = 0.2  # in mean variances, added in every direction
+_ROWS_AT_ONCE = 20_000
 _FEWEST_ROWS = 8  # of fewer, nothing says what a stranger scores
 _DEVIATIONS_PER_MEDIAN = 1.4826
 
@@ -36,23 +37,33 @@ def likeness(pictures: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """By how many deviations each of [N, D] unit-length rows stands out as like [P, D] pictures.
 
     Most rows are strangers', so their median and spread give the scale, whichever model made them.
-    The score is a linear discriminant, in which what many rows share, such as a camera's look,
-    counts less. A row that is one of the pictures scores infinity.
+    A row that is one of the pictures scores infinity.
     """
     found = np.zeros(len(rows))
     if not len(pictures):
         return found
     if len(rows) >= _FEWEST_ROWS:
-        sample = rows[:: -(-len(rows) // _ROWS_FOR_SPREAD)]
-        spread = np.cov(sample.T)
-        spread += np.eye(len(spread)) * (_SHRINKAGE * spread.diagonal().mean() + 1e-12)
-        scores = rows @ np.linalg.solve(spread, pictures.mean(0) - sample.mean(0)).astype(
-            np.float32
-        )
+        # Fisher's transform stretches the cosines near 1, where matches crowd against the bound.
+        scores = np.arctanh(SAME_PICTURE * _whitened_cosines(pictures.mean(0), rows))
         scores -= np.median(scores)
         if deviation := _DEVIATIONS_PER_MEDIAN * np.median(np.abs(scores)):
             found = scores / deviation
     return np.where((rows @ pictures.T).max(1) >= SAME_PICTURE, np.inf, found)
+
+
+def _whitened_cosines(point: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """What sets many rows apart together, such as a camera's look, counts less in these."""
+    sample = rows[:: -(-len(rows) // _ROWS_AT_ONCE)]
+    variances, axes = np.linalg.eigh(np.cov(sample.T))
+    floor = _SHRINKAGE * variances.mean() + 1e-12
+    centre, whitening = sample.mean(0), (axes / np.sqrt(variances + floor)).astype(np.float32)
+
+    def whitened(some: np.ndarray) -> np.ndarray:
+        return normalize((some - centre) @ whitening)
+
+    (direction,) = whitened(point[None])
+    blocks = np.array_split(rows, -(-len(rows) // _ROWS_AT_ONCE))
+    return np.concatenate([whitened(block) @ direction for block in blocks])
 
 
 def shown(score: float) -> str:

@@ -83,7 +83,7 @@ class Request:
             )
         galleries = places.galleries if person.pictures else []
         self.galleries = [GalleryErasure(path, person, self._model_of) for path in galleries]
-        self.found = any(place.found for place in [*self.galleries, *self.runs])
+        self.found = any(g.found for g in self.galleries) or any(run.found for run in self.runs)
 
     def describe(self) -> list[str]:
         sections = [

@@ -26,10 +26,12 @@ class TimmBackbone(nn.Module):
     A transformer's map is 1×1: its class token, or else the mean of its patches.
     """
 
+    network: Any
+
     def __init__(self, cfg: CfgNode) -> None:
         super().__init__()
         options, size = cfg.MODEL.BACKBONE, tuple(cfg.INPUT.SIZE_TRAIN)
-        self.network: Any = _created(options.NAME.removeprefix("timm/"), size)
+        self.network = _created(options.NAME.removeprefix("timm/"), size)
         if options.WITH_IBN:
             self.network.patch_embed = _ConvolutionStem(self.network)
         if options.PRETRAIN:
@@ -70,7 +72,7 @@ class TimmBackbone(nn.Module):
         )
 
 
-def _created(name: str, size: tuple[int, ...]) -> nn.Module:
+def _created(name: str, size: tuple[int, ...]) -> Any:
     try:
         known = timm.get_pretrained_cfg(name) if timm.is_model(name) else None
     except RuntimeError:  # the model is known, but not these weights
@@ -78,7 +80,7 @@ def _created(name: str, size: tuple[int, ...]) -> nn.Module:
     if known is None:
         names = [*timm.list_models(), *timm.list_pretrained()]
         raise UserError(f"MODEL.BACKBONE.NAME: timm has no {name!r}. {suggest(name, names)}")
-    sized = {"img_size": size} if known.fixed_input_size else {}
+    sized: dict[str, Any] = {"img_size": size} if known.fixed_input_size else {}
     try:
         return timm.create_model(name, num_classes=0, **sized)
     except (AssertionError, TypeError, ValueError) as error:

@@ -1,0 +1,7 @@
+_BASE_: [cpu_full.yml, ../parts/frugal.yml]
+
+SOLVER:
+  MAX_EPOCH: 8
+  ITERS_PER_EPOCH: 240
+
+OUTPUT_DIR: logs/IDM/cpu_full_plus

@@ -52,3 +52,14 @@ def test_the_full_size_runs_come_out_the_same_in_slices(tmp_path, monkeypatch):
     timed = script["norm_milliseconds"]
     monkeypatch.setitem(timed.__globals__, "MAPS", (24, 4, 4, 2))
     assert timed(script["grouped_norm"].grouped_batch_norm, rounds=1) > 0
+
+
+def test_the_curve_ends_at_the_runs_score_and_time(idm_run, tmp_path, monkeypatch, capsys):
+    words = ["--run", "IDM", idm_run, 8, "--test", "small/market", "-o", tmp_path / "curve.png"]
+    monkeypatch.setattr("sys.argv", ["curves", *map(str, words)])
+    runpy.run_path(ROOT / "tools/benchmarks/curves.py", run_name="__main__")
+    assert (
+        f"8 min: {results(idm_run)['datasets']['small/market']['mAP']:.1f}"
+        in capsys.readouterr().out
+    )
+    assert (tmp_path / "curve.png").read_bytes().startswith(b"\x89PNG")

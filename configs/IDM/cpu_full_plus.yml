@@ -1,4 +1,4 @@
-_BASE_: [cpu_full.yml, ../parts/frugal.yml]
+_BASE_: [cpu_full.yml, ../parts/frugal.yml, ../parts/few_steps.yml]
 
 SOLVER:
   MAX_EPOCH: 8

@@ -1,5 +1,5 @@
 # IDM+ for your own crops. Set DATASETS.NAMES, TARGETS and TESTS; see docs/own-data.md.
-_BASE_: [Base-IDM.yml, ../parts/plus.yml]
+_BASE_: [Base-IDM.yml, ../parts/frugal.yml]
 
 MODEL:
   BACKBONE:
@@ -8,6 +8,5 @@ MODEL:
 SOLVER:
   MAX_EPOCH: 30
   ITERS_PER_EPOCH: 200
-  STEPS: [20]
 
 OUTPUT_DIR: logs/IDM/own_data

@@ -5,6 +5,9 @@ DATASETS:
   TARGETS: [small/market]
   TESTS: [small/market]
 
+CLUSTER:
+  EPS: 0.45
+
 SOLVER:
   ITERS_PER_EPOCH: 75
 

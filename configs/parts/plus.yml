@@ -1,15 +1,8 @@
 # IDM+: what is changed from the paper's recipe. docs/beyond.md gives the reasons.
+_BASE_: no_mixer.yml
 MODEL:
-  HEADS:
-    POOL_LAYER: GeneralizedMeanPooling
+  META_ARCHITECTURE: IDM
   IDM:
     MIXER: balanced
   LOSSES:
     NAME: [CrossEntropyLoss, TripletLoss, CameraProxyLoss, BridgePredictionLoss, BridgeFeatureLoss, DiversityLoss]
-INPUT:
-  REA:
-    ENABLED: False
-CLUSTER:
-  EPS: 0.5
-  CAMERA_AWARE: True
-  CENTRE_CAMERAS: True

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 import torch
 
-from reidbridge.engine import pace, trainer
+from reidbridge.engine import pace, relabelling
 from support import IDM, records, train
 
 
@@ -37,9 +37,11 @@ def test_each_site_ends_with_its_pace(krc_run):
 def test_reports_go_on_during_a_long_clustering_and_survive_resuming(
     idm_run, tmp_path, monkeypatch
 ):
-    label_site = trainer.label_site
+    label_site = relabelling.label_site
     monkeypatch.setattr(pace, "SECONDS_BETWEEN_REPORTS", 0.02)
-    monkeypatch.setattr(trainer, "label_site", lambda *given: time.sleep(0.3) or label_site(*given))
+    monkeypatch.setattr(
+        relabelling, "label_site", lambda *given: time.sleep(0.3) or label_site(*given)
+    )
     run = train(IDM, tmp_path, {"SOLVER.MAX_EPOCH": 1, "DATASETS.TESTS": []})
     train(IDM, run, {}, "--resume")
     steps = [line["iteration"] for line in records(run, "iteration", of_pace=True)]

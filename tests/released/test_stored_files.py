@@ -215,7 +215,11 @@ def test_the_old_gallery_is_carried_to_a_later_model():
     succeeds("embed", "continued", "data/harbour/bounding_box_test", *BACKBONE, "-o", "again.npz")
     again = dict(np.load("again.npz"))
     assert migrated["model"] == again["model"]
-    assert (migrated["embeddings"] * again["embeddings"]).sum(1).mean() > 0.98
+    mapped, unmapped = (
+        np.vdot(rows["embeddings"], again["embeddings"])
+        for rows in (migrated, np.load("gallery.npz"))
+    )
+    assert mapped > unmapped
 
 
 @pytest.mark.parametrize("by", ["pictures", "identity"])

@@ -1,0 +1,7 @@
+_BASE_: [cpu_small.yml, ../parts/frugal.yml, ../parts/few_steps.yml]
+
+SOLVER:
+  MAX_EPOCH: 6
+  ITERS_PER_EPOCH: 75
+
+OUTPUT_DIR: logs/IDM/cpu_small_frugal

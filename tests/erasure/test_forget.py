@@ -23,7 +23,7 @@ from support import (
 )
 
 ONWARD = {"DATASETS.NAMES": "small/prid", "DATASETS.TESTS": []}
-# The tiny network tells nobody apart, so these tests go by copies and names. See test_manual.py.
+# The tiny network tells nobody apart, so these tests go by copies and names. See test_learning.py.
 EXACT = ("--likeness", 1e9)
 MARKET_3 = ("--identity", "0003", "--site", "small/market")
 
@@ -175,6 +175,15 @@ def test_it_names_an_earlier_run_that_holds_copies(run, datasets, tmp_path):
     assert f"went on from {run}" in succeeds("forget", later, *MARKET_3)
     assert "went on from" not in succeeds("forget", later, run, *MARKET_3, "--yes")
     assert copies(tmp_path, pictures(datasets)) == []
+
+
+def test_a_later_run_that_died_before_its_first_checkpoint_loses_its_copies(
+    run, datasets, tmp_path
+):
+    died = shutil.copytree(run, tmp_path / "died", ignore=shutil.ignore_patterns("*.pth"))
+    succeeds("forget", died, run, *MARKET_3, "--yes")
+    assert copies(tmp_path, pictures(datasets)) == []
+    assert len(list(died.glob("exemplars/*/*"))) == 3 * 8 * 2 - 2
 
 
 def test_a_request_that_is_unclear_changes_nothing(run, site):

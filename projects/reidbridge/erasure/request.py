@@ -71,6 +71,9 @@ class Request:
         exemplars = {digest for run in self.runs for digest in run.recognised}
         for run in self.runs:
             run.settle(exemplars)
+        exemplars |= {file.stem for run in self.runs for file in run.files}  # now whole classes
+        for run in self.runs:
+            run.settle(exemplars)
 
         self._embedder = cache(lambda model: Embedder(model, device=device))
         self._models = [*models, *(f for run in self.runs for f in run.folder.checkpoints()[::-1])]

@@ -45,7 +45,8 @@ class RunErasure:
         self.checkpoints = [Stored.examine(*found, person) for found in checkpoints_in(path)]
         self.exemplars = sorted(path.glob(f"exemplars/{EXEMPLAR}"))
         self.scores = self._likeness_of_exemplars()
-        self.rows: dict[Path, set[int]] = {}
+        self.rows: dict[Path, set[int]] = {}  # that go, by checkpoint
+        self.files: list[Path] = []  # that go
 
     @property
     def recognised(self) -> set[str]:
@@ -54,9 +55,25 @@ class RunErasure:
         return {file.stem for file, score in self.scores.items() if score >= least}
 
     def settle(self, exemplars: set[str]) -> None:
-        """Decide what goes, given the exemplars that any of the runs has `recognised`."""
+        """Decide what goes, given the digests of the person's exemplars in any of the runs."""
         found = rows_to_erase(self.checkpoints, self.person, exemplars)
         self.rows = {path: rows for path, rows in found.items() if rows}
+        needed = self._needed() if self.checkpoints else None
+        self.files = [
+            file
+            for file in self.exemplars
+            if (file.stem in exemplars if needed is None else file not in needed)
+        ]
+        for place in ("", "samples/", "exemplars/*/"):  # a kill left these half written
+            self.files += sorted(self.path.glob(f"{place}.*.partial"))
+
+    def _needed(self) -> set[Path]:
+        return {
+            self.path / "exemplars" / file
+            for stored in self.checkpoints
+            for file, row, *_ in stored.progress.exemplars
+            if row not in self.rows.get(stored.path, ())
+        }
 
     def exemplars_of(self, names: frozenset[tuple[str, str]]) -> set[Path]:
         return {
@@ -65,25 +82,6 @@ class RunErasure:
             for file, row, *_ in stored.progress.exemplars
             if stored.progress.people.get(row) in names
         }
-
-    @cached_property
-    def files(self) -> list[Path]:
-        """The exemplars that no checkpoint will need, and files that a kill left half written."""
-        if not self.checkpoints:
-            needed = {file for file in self.exemplars if file.stem not in self.recognised}
-        else:
-            needed = {
-                self.path / "exemplars" / file
-                for stored in self.checkpoints
-                for file, row, *_ in stored.progress.exemplars
-                if row not in self.rows.get(stored.path, ())
-            }
-        halves = [
-            file
-            for place in ("", "samples/", "exemplars/*/")
-            for file in sorted(self.path.glob(f"{place}.*.partial"))
-        ]
-        return [file for file in self.exemplars if file not in needed] + halves
 
     @cached_property
     def thumbnails(self) -> set[bytes]:

@@ -46,7 +46,7 @@ def _signs(epochs: list[Record]) -> list[Sign]:
             last["outlier_share"] <= _MOST_OUTLIERS,
             f"{last['outlier_share']:.0%} of the images are in no cluster; at first it was "
             f"{first['outlier_share']:.0%}.",
-            "Most images are not trained on. Train for longer, or raise CLUSTER.EPS.",
+            "Most images are not trained on. Train longer, or raise CLUSTER.EPS (0 tries to 0.6).",
         ),
         Sign(
             last["clusters"] >= max(_FEWEST_CLUSTERS, peak / 2)
@@ -54,7 +54,7 @@ def _signs(epochs: list[Record]) -> list[Sign]:
             f"There are {last['clusters']:,} clusters, and the largest holds "
             f"{last['largest_cluster_share']:.0%} of the images. Compare that with the number of "
             "people you expect.",
-            "Different people are being merged. Lower CLUSTER.EPS.",
+            "Different people are being merged. Lower CLUSTER.EPS (0 tries from 0.45).",
         ),
     ]
     if (share := last.get("single_camera_share")) is not None:

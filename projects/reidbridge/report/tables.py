@@ -91,7 +91,6 @@ def writer_for(path: Path) -> Callable[[Comparison], None]:
     form, mark = _FORMS[suffix]
 
     def recognises(file: Path) -> bool:
-        """A table that was pasted into a longer text is not ours to replace."""
         text = file.read_text("utf-8")
         return mark in text if suffix == ".html" else text.startswith(mark)
 

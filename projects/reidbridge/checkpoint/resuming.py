@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 
 from reidbridge.checkpoint.format import Checkpoint
@@ -62,13 +61,16 @@ def _ending_of(last: Checkpoint, folder: RunFolder, cfg: CfgNode) -> Checkpoint 
 
     Ending the site again could round differently, and its galleries would then be refused.
     """
-    for file in folder.finished_checkpoints()[:1] if last.progress.within_site else ():
-        with suppress(UserError):
-            ended = Checkpoint.load(file)
-            changed = differences(ended.cfg, cfg, [""], (*INCIDENTAL_KEYS, "OUTPUT_DIR"))
-            if ended.resumable and ended.progress.iteration == last.progress.iteration:
-                return None if changed else ended
-    return None
+    files = folder.finished_checkpoints()
+    if not (files and last.progress.within_site):
+        return None
+    try:
+        ended = Checkpoint.load(files[0])
+    except UserError:
+        return None
+    changed = differences(ended.cfg, cfg, [""], (*INCIDENTAL_KEYS, "OUTPUT_DIR"))
+    same_step = ended.progress.iteration == last.progress.iteration
+    return ended if ended.resumable and same_step and not changed else None
 
 
 def first_intact(files: Sequence[Path]) -> Checkpoint:

@@ -42,12 +42,28 @@ def add_checkpoint_argument(parser: argparse.ArgumentParser, forms: str = "a .pt
 
 def add_embedder_arguments(parser: argparse.ArgumentParser) -> None:
     add_checkpoint_argument(parser, "a .pth or .onnx file")
-    add_device_arguments(parser)
+    add_device_argument(parser)
+    add_batch_size_argument(parser)
 
 
-def add_device_arguments(parser: argparse.ArgumentParser) -> None:
+def add_device_argument(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--device", default="cuda", help="default: a GPU if there is one")
+
+
+def add_batch_size_argument(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--batch-size", type=positive, default=64, metavar="N")
+
+
+def add_outputs_argument(parser: argparse.ArgumentParser, forms: str) -> None:
+    parser.add_argument(
+        "-o",
+        "--output",
+        type=Path,
+        action="append",
+        default=[],
+        metavar="FILE",
+        help=f"{forms}; may be repeated",
+    )
 
 
 def positive(text: str) -> int:

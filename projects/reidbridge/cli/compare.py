@@ -3,18 +3,12 @@
 import argparse
 from pathlib import Path
 
+from reidbridge.cli.arguments import add_outputs_argument
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("runs", type=Path, nargs="+", metavar="RUN")
-    parser.add_argument(
-        "-o",
-        "--output",
-        type=Path,
-        action="append",
-        default=[],
-        metavar="FILE",
-        help="also a .md, .csv or .tex table, or a .html page with the curves; may be repeated",
-    )
+    add_outputs_argument(parser, "also a .md, .csv or .tex table, or a .html page with the curves")
 
 
 def run(args: argparse.Namespace) -> None:

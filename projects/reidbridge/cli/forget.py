@@ -4,7 +4,7 @@ import argparse
 from contextlib import nullcontext
 from pathlib import Path
 
-from reidbridge.cli.arguments import add_import_argument
+from reidbridge.cli.arguments import add_device_argument, add_import_argument
 from reidbridge.errors import UserError, printable
 
 _LEAST_LIKENESS = 5.0
@@ -40,7 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="the model of a gallery whose run is not named; may be repeated",
     )
     add("--yes", action="store_true", help="remove what is shown")
-    add("--device", default="cuda", help="default: a GPU if there is one")
+    add_device_argument(parser)
     add_import_argument(parser)
 
 

@@ -3,7 +3,11 @@
 import argparse
 from pathlib import Path
 
-from reidbridge.cli.arguments import add_device_arguments, add_import_argument
+from reidbridge.cli.arguments import (
+    add_batch_size_argument,
+    add_device_argument,
+    add_import_argument,
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -21,7 +25,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("-o", "--output", type=Path, required=True, metavar="NEW.npz")
     add_import_argument(parser)
-    add_device_arguments(parser)
+    add_device_argument(parser)
+    add_batch_size_argument(parser)
 
 
 def run(args: argparse.Namespace) -> None:

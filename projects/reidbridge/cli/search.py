@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from reidbridge.cli.arguments import add_embedder_arguments, positive
+from reidbridge.cli.arguments import add_embedder_arguments, add_outputs_argument, positive
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -18,15 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
             help="images, folders, manifests or .npz files",
         )
     parser.add_argument("--top", type=positive, default=10, metavar="K", help="matches per query")
-    parser.add_argument(
-        "-o",
-        "--output",
-        type=Path,
-        action="append",
-        default=[],
-        metavar="FILE",
-        help="a .csv, or a .png or .jpg picture, instead of the table; may be repeated",
-    )
+    add_outputs_argument(parser, "a .csv, or a .png or .jpg picture, instead of the table")
 
 
 def run(args: argparse.Namespace) -> None:

@@ -1,13 +1,15 @@
 """The record that every reader produces."""
 
 import hashlib
+import math
 from collections.abc import Hashable, Iterable
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeVar
 
 import numpy as np
 
 from reidbridge.errors import UserError
 
+Rows = TypeVar("Rows", list[str], np.ndarray)
 Split = Literal["train", "query", "gallery"]
 SPLITS: tuple[Split, ...] = ("train", "query", "gallery")
 
@@ -42,6 +44,11 @@ def numbered(names: Iterable[Hashable]) -> np.ndarray:
     numbers: dict[Hashable, int] = {}
     codes = [-1 if name is None else numbers.setdefault(name, len(numbers)) for name in names]
     return np.array(codes, np.int64)
+
+
+def thinned(rows: Rows, most: int) -> Rows:
+    """At even steps, and no more than `most`."""
+    return rows[:: math.ceil(len(rows) / most)]
 
 
 def digest_of(content: bytes) -> str:

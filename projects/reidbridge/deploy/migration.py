@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from reidbridge.data.crops import thinned
 from reidbridge.deploy.embedder import Embedder
 from reidbridge.deploy.embeddings import EMBEDDING_FILE, Embeddings, usable_images
 from reidbridge.deploy.space_map import SpaceMap
@@ -80,4 +81,4 @@ def _distinct(images: Sequence[Path]) -> list[str]:
             f"--images holds {len(paths)} different pictures, and a map needs {FEWEST_IMAGES} at "
             "the least.\nGive a few thousand if you can. They may show anybody."
         )
-    return paths[:: -(-len(paths) // MOST_IMAGES)]
+    return thinned(paths, MOST_IMAGES)

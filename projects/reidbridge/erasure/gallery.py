@@ -20,10 +20,9 @@ class GalleryErasure:
         self.path, self.stored = path, Embeddings.read(path)
         pictures = model(self.stored.model_id, path)(person.paths)
         self.scores = likeness(pictures, self.stored.rows)
-        self.theirs = self.scores >= person.least_likeness
         # A migrated row is not quite its picture's, but still has its path.
-        named = np.isin(np.array(self.stored.paths, str), person.paths)
-        self.scores[named], self.theirs = np.inf, self.theirs | named
+        self.scores[np.isin(np.array(self.stored.paths, str), person.paths)] = np.inf
+        self.theirs = self.scores >= person.least_likeness
 
     @property
     def found(self) -> bool:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from sklearn.preprocessing import normalize
 
-from reidbridge.data.crops import Crop
+from reidbridge.data.crops import Crop, thinned
 from reidbridge.deploy.embeddings import SAME_PICTURE
 
 _SHRINKAGE = 0.2  # in mean variances, added in every direction
@@ -53,7 +53,7 @@ def likeness(pictures: np.ndarray, rows: np.ndarray) -> np.ndarray:
 
 def _whitened_cosines(point: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """What sets many rows apart together, such as a camera's look, counts less in these."""
-    sample = rows[:: -(-len(rows) // _ROWS_AT_ONCE)]
+    sample = thinned(rows, _ROWS_AT_ONCE)
     variances, axes = np.linalg.eigh(np.cov(sample.T))
     floor = _SHRINKAGE * variances.mean() + 1e-12
     centre, whitening = sample.mean(0), (axes / np.sqrt(variances + floor)).astype(np.float32)

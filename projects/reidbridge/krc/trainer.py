@@ -1,7 +1,6 @@
 """The trainer that goes from site to site (Algorithm 1)."""
 
 import logging
-import math
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ import torch.nn.functional as F
 from reidbridge.checkpoint.format import SiteRecord
 from reidbridge.config import CfgNode, with_overrides
 from reidbridge.data.batches import Half, Purpose, generator
+from reidbridge.data.crops import thinned
 from reidbridge.data.pool import Pool
 from reidbridge.data.sampler import batches_by_site
 from reidbridge.distributed import on_main
@@ -94,7 +94,7 @@ class KRCTrainer(SiteTrainer):
         if memory is None or earlier is None:
             return
         sides = [
-            self.extract(memory, pool.paths[:: math.ceil(len(pool) / _GATE_IMAGES)])
+            self.extract(memory, thinned(pool.paths, _GATE_IMAGES))
             for pool in (earlier, site.current)
         ]
         self.model.gate = on_main(lambda: MemoryGate.telling_apart(*sides)).to(self.device)

@@ -9,6 +9,7 @@ import numpy as np
 import onnxruntime
 from onnxruntime import quantization
 
+from reidbridge.data.crops import thinned
 from reidbridge.data.images import load_image
 from reidbridge.data.resize import Resize
 from reidbridge.deploy.embeddings import usable_images
@@ -31,7 +32,7 @@ def calibration_crops(sources: Sequence[Path], resize: Resize) -> np.ndarray:
     paths = [crop.path for crop in usable_images(sources)]
     if len(paths) < FEWEST_CROPS:
         raise UserError(f"--int8 needs {FEWEST_CROPS} crops or more, and best some hundreds.")
-    pixels = [resize(load_image(path)) for path in paths[:: -(-len(paths) // _MOST_CROPS)]]
+    pixels = [resize(load_image(path)) for path in thinned(paths, _MOST_CROPS)]
     return np.array(pixels, np.float32).transpose(0, 3, 1, 2)
 
 

@@ -63,9 +63,9 @@ def test_well_separated_people_are_found(cluster, cameras_of):
 def test_where_nobody_crosses_the_labels_are_those_without_cameras(offset):
     rng = np.random.default_rng(0)
     identities, cameras = visits(rng, crossing=0)
-    features = embed(rng, identities, cameras, offset, noise=1.5)
+    features = embed(rng, identities, cameras, offset, noise=1.7)
     without = own_data(features, None)
-    assert 0.5 < score(identities, without) < 1
+    assert 0.5 < score(identities, without) < 1  # so that other labels could be better or worse
     assert own_data(features, cameras).tolist() == without.tolist()
 
 

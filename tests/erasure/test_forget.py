@@ -1,6 +1,7 @@
 import itertools
 import os
 import shutil
+import signal
 from pathlib import Path
 
 import numpy as np
@@ -12,12 +13,15 @@ from reidbridge.data.loader import ImageLoader
 from support import (
     IDM,
     KRC,
+    ROOT,
     STREAM,
+    finish,
     last_periodic,
     refuses,
     results,
     saved,
     snapshot,
+    start,
     succeeds,
     train,
 )
@@ -168,6 +172,16 @@ def test_after_a_kill_the_run_is_whole_and_the_same_command_finishes(
     succeeds("forget", run, *MARKET_3, "--yes")
     assert contents(run) == contents(whole)
     assert last_periodic(run)["progress"]["erased"] == last_periodic(whole)["progress"]["erased"]
+
+
+def test_a_checkpoint_that_sigkill_left_half_written_goes_too(run, krc_run, tmp_path):
+    whole = shutil.copytree(krc_run, tmp_path / "whole")
+    succeeds("forget", whole, *MARKET_3, "--yes")
+    words = [*map(str, ("forget", run, *MARKET_3, "--yes", "--import", ROOT / "tests/plugin.py"))]
+    assert finish(start(words, "save:2"))[0] == -signal.SIGKILL
+    assert list(run.glob(".*.partial"))
+    succeeds("forget", run, *MARKET_3, "--yes")
+    assert contents(run) == contents(whole)
 
 
 def test_it_names_an_earlier_run_that_holds_copies(run, datasets, tmp_path):

@@ -1,9 +1,8 @@
-import math
-
 import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
+from scipy.optimize import minimize_scalar
 
 from references import assert_matches, authors, same_partition
 from reidbridge import Labelling, Outputs
@@ -71,20 +70,36 @@ def test_ucir(theirs):
     assert_matches(rows.grad, theirs["ucir_grad"])
 
 
-def test_icarl(theirs):
+def test_icarl(theirs, monkeypatch):
     """Avalanche's logits hold their bias, and it takes the mean of the 10 classes, not the sum."""
+    monkeypatch.setattr(ICaRLLoss, "fit_bias", lambda *_: None)
     logits, labels = theirs["icarl_logits"].requires_grad_(), theirs["icarl_labels"]
-    own, taught = (side + math.log(10) for side in (logits, theirs["icarl_teacher"]))
+    head = ICaRLLoss()
+    head.bias -= 2
     assert_matches(
-        ICaRLLoss()(outputs(None, own, labels))["loss_icarl"] / 10, theirs["icarl_first"]
+        head(outputs(None, logits + 2, labels))["loss_icarl"] / 10, theirs["icarl_first"]
     )
-    teacher = outputs(None, taught, labels)
+    head.start_site(0, 0, 0)
+    head.bias -= 1
+    teacher = outputs(None, theirs["icarl_teacher"] + 2, labels)
     loss = (
-        ICaRLLoss()(outputs(None, own, labels, first_class=6, teacher=teacher))["loss_icarl"] / 10
+        head(outputs(None, logits + 3, labels, first_class=6, teacher=teacher))["loss_icarl"] / 10
     )
     loss.backward()
     assert_matches(loss, theirs["icarl_loss"])
     assert_matches(logits.grad, theirs["icarl_grad"], 1e-6)
+
+
+@pytest.mark.parametrize("spread", [0.1, 1, 4])
+def test_icarls_bias_is_the_best_for_its_batch(spread):
+    torch.manual_seed(0)
+    logits, labels = spread * torch.randn(32, 300), torch.arange(32)
+    exact, targets = logits.double(), F.one_hot(labels, 300).double()
+    best = minimize_scalar(
+        lambda bias: F.binary_cross_entropy_with_logits(exact + bias, targets).item()
+    )
+    found = ICaRLLoss()(outputs(None, logits, labels))["loss_icarl"]
+    assert found.item() == pytest.approx(300 * best.fun, rel=1e-4)
 
 
 def test_herding(theirs):

@@ -1,8 +1,12 @@
 import shutil
 
 import pytest
+import torch
+import torch.nn.functional as F
 
-from support import assert_same_weights, last_periodic, records, refusal, train
+from reidbridge import load_config
+from reidbridge.modeling.baseline import build_baseline
+from support import SMALL, assert_same_weights, last_periodic, records, refusal, train
 
 
 def test_spcl_trains_on_every_image(tmp_path):
@@ -25,3 +29,12 @@ def test_each_resumes_bit_for_bit(method, tmp_path):
 def test_ucir_needs_a_cosine_classifier(tmp_path):
     config = "configs/baselines/ucir_cpu_small.yml"
     assert "CosSoftmax" in refusal(config, tmp_path, {"MODEL.HEADS.CLS_LAYER": "Linear"})
+
+
+def test_icarls_rows_start_without_what_all_embeddings_share():
+    torch.manual_seed(0)
+    head = build_baseline(load_config("configs/baselines/icarl_cpu_small.yml", SMALL)).heads
+    head.resize(0, 12)
+    people = F.normalize(torch.randn(12, head.weight.shape[1]))
+    head.write_centroids(people + 5, torch.arange(12))
+    torch.testing.assert_close(head.weight.detach(), F.normalize(people - people.mean(0)))

@@ -1,12 +1,22 @@
 import shutil
 
+import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
 
 from reidbridge import load_config
 from reidbridge.modeling.baseline import build_baseline
-from support import SMALL, assert_same_weights, last_periodic, records, refusal, train
+from support import (
+    SMALL,
+    assert_same_weights,
+    completes,
+    last_periodic,
+    records,
+    refusal,
+    start,
+    train,
+)
 
 
 def test_spcl_trains_on_every_image(tmp_path):
@@ -38,3 +48,10 @@ def test_icarls_rows_start_without_what_all_embeddings_share():
     people = F.normalize(torch.randn(12, head.weight.shape[1]))
     head.write_centroids(people + 5, torch.arange(12))
     torch.testing.assert_close(head.weight.detach(), F.normalize(people - people.mean(0)))
+
+
+def test_a_new_process_embeds_with_icarls_head(site, tmp_path):
+    run = train("configs/baselines/icarl_cpu_small.yml", tmp_path / "run")
+    words = ["embed", run, site / "query", "-o", tmp_path / "rows.npz"]
+    completes(start([*map(str, words), "--import", "tests/tiny_backbone.py"]))
+    assert np.load(tmp_path / "rows.npz")["embeddings"].shape == (8, 24)

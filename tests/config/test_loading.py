@@ -18,7 +18,7 @@ from support import IDM, ROOT, arguments, refusal, succeeds
         ({"MODEL.LOSSES.NAME": ["TripletLos"]}, "Did you mean TripletLoss"),
         ({"MODEL.LOSSES.NAME": ["EmbeddingHead"]}, "subclass of reidbridge.LossHead"),
         ({"MODEL.META_ARCHITECTURE": "MGN"}, "Use one of IDM, PairedBaseline"),
-        ({"MODEL.HEADS.NAME": "ClasHead"}, "Use one of HybridHead"),
+        ({"MODEL.HEADS.NAME": "ClasHead"}, "Use one of CentredHead, HybridHead"),
         ({"MODEL.HEADS.POOL_LAYER": "GlobalAvgPol"}, "Did you mean GlobalAvgPool"),
         ({"MODEL.HEADS.CLS_LAYER": "CircleSoftmx"}, "Did you mean CircleSoftmax"),
         ({"MODEL.IDM.MIXER": "lerned"}, "Did you mean learned"),

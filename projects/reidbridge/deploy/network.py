@@ -8,12 +8,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from reidbridge.baselines import icarl  # noqa: F401  (like idm and krc, what a checkpoint may name)
 from reidbridge.checkpoint.format import Checkpoint
 from reidbridge.checkpoint.run_folder import RunFolder
 from reidbridge.checkpoint.weights import without_pretraining
 from reidbridge.config import with_overrides
 from reidbridge.data.resize import Resize
-from reidbridge.idm import meta_arch  # noqa: F401  (the models that a checkpoint may name)
+from reidbridge.idm import meta_arch  # noqa: F401
 from reidbridge.krc import pair  # noqa: F401
 from reidbridge.modeling.interface import ReIDModel, flip_averaged, model_of_kind
 from reidbridge.modeling.layers.norm import fold_norms

@@ -40,7 +40,6 @@ def logged(monkeypatch):
     [
         (IDM, "KRC.FROM_RUN earlier", "TRAINER KRCTrainer"),
         (BASE, "MODEL.LOSSES.XBM.RATIO 0.5", "XBMLoss in MODEL.LOSSES.NAME"),
-        (STREAM, "SOLVER.SOURCE_EPOCHS 1", "TRAINER SiteTrainer"),
         (KRC, "MODEL.IDM.STAGE 2", "MODEL.META_ARCHITECTURE IDM"),
         (IDM, "MODEL.IDM.BETA_ALPHA 2", "MODEL.IDM.MIXER beta"),
         (IDM, "SOLVER.MOMENTUM 0.5 MODEL.BACKBONE.NAME tiny_resnet", "SOLVER.OPT SGD"),

@@ -117,12 +117,6 @@ CONDITIONS = (
         refused=False,  # the batch size must still be a multiple of it
     ),
     # The solver.
-    Condition(
-        ("SOLVER.SOURCE_EPOCHS",),
-        "a source beside a target: DATASETS.NAMES and DATASETS.TARGETS",
-        lambda v: v["DATASETS.NAMES"] and v["DATASETS.TARGETS"],
-        refused=False,
-    ),
     when(under("SOLVER", "MOMENTUM NESTEROV"), "SOLVER.OPT", "SGD"),
     when(under("SOLVER", "STEPS GAMMA"), "SOLVER.SCHED", "MultiStepLR"),
     when(under("SOLVER", "DELAY_EPOCHS ETA_MIN_LR"), "SOLVER.SCHED", "CosineAnnealingLR"),

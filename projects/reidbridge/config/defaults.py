@@ -34,8 +34,6 @@ def add_reidbridge_config(cfg: CfgNode) -> None:
 
     # 0 is as many steps as show each image of the current site once.
     cfg.SOLVER.ITERS_PER_EPOCH = 0
-    # After this many epochs a batch is its current half alone; 0 keeps the source to the end.
-    cfg.SOLVER.SOURCE_EPOCHS = 0
     # Replaces WARMUP_ITERS when above 0.
     cfg.SOLVER.WARMUP_EPOCHS = 0
     # The newest periodic checkpoints to keep; 0 keeps all.

@@ -34,21 +34,21 @@ def dry_run(trainer: SiteTrainer, resume: bool) -> None:
     trainer.begin(start)
     del start
     seconds, progress = time.monotonic() - started, plan.progress
-    left, images_scored = [(plan.steps_left(site), plan.work_left(site)) for site in sites], []
+    steps, images_scored = [*map(plan.steps_left, sites)], []
     for site in sites:
         plan.progress = replace(progress, site=site.number)
         images_scored.append(sum(len({*test.query, *test.gallery}) for test in plan.tests_due()))
 
-    for site, (steps, work), scored in zip(sites, left, images_scored, strict=True):
+    for site, site_steps, scored in zip(sites, steps, images_scored, strict=True):
         plan.progress = Progress(site.number)
         step, embedding, scoring = _rehearse(trainer, site)
-        epochs = len(steps)
+        epochs = math.ceil(site_steps / plan.steps_per_epoch(site))
         embedded = len(site.current) * (1 if site.current.labelled else epochs)
         embedded += len(site.source or ()) * (not site.number)
         scorings = 1 + max(0, epochs - 1) // (site.cfg.TEST.EVAL_PERIOD or epochs + 1)
         scored = scored * scorings + 2 * len(site.held_out or ())
-        seconds += work / plan.effort(site, 0) * step + embedded * embedding + scored * scoring
-        logger.info("%s: %s steps of %.2f s.", site.name, f"{sum(steps.values()):,}", step)
+        seconds += site_steps * step + embedded * embedding + scored * scoring
+        logger.info("%s: %s steps of %.2f s.", site.name, f"{site_steps:,}", step)
 
     memory = peak_memory(trainer.device)
     memory["peak_memory_gb"] += _cache_bytes(trainer, sites, max(images_scored, default=0)) / 1e9

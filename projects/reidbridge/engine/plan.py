@@ -53,11 +53,6 @@ class Plan:
                 "MODEL.BN.PER_DOMAIN needs two domains, in DATASETS.NAMES and DATASETS.TARGETS.\n"
                 "Name both, or turn it off as configs/parts/source_only.yml does."
             )
-        if self.cfg.MODEL.BN.PER_DOMAIN and self.cfg.SOLVER.SOURCE_EPOCHS:
-            raise UserError(
-                "MODEL.BN.PER_DOMAIN needs the source to the end, and SOLVER.SOURCE_EPOCHS drops "
-                "it.\nTurn one of them off."
-            )
         self.check_teaching(self.cfg, teacher_learns=self.cfg.MODEL.TEACHER.MOMENTUM < 1)
         check_batch_size(self.cfg, self.halves, [self.cfg.DATALOADER.NUM_INSTANCE])
 
@@ -72,10 +67,9 @@ class Plan:
 
     def check_teaching(self, cfg: CfgNode, teacher_learns: bool) -> None:
         """Refuse a loss head of `cfg` that asks its teacher for what it cannot give."""
-        loses_reference = self.halves == 1 or cfg.SOLVER.SOURCE_EPOCHS
         for name, head in loss_heads(cfg).items():
-            if head.needs_teacher == "reference" and loses_reference:
-                raise UserError(f"{name} needs a reference half, and this run ends with none.")
+            if head.needs_teacher == "reference" and self.halves == 1:
+                raise UserError(f"{name} needs a reference half, and this run has none.")
             if head.needs_teachers_classes and cfg.DATASETS.TARGETS and not teacher_learns:
                 raise UserError(
                     f"A frozen teacher knows no clusters, which {name} distils.\n"
@@ -129,25 +123,20 @@ class Plan:
     def steps_per_epoch(self, site: Site) -> int:
         return site.cfg.SOLVER.ITERS_PER_EPOCH or max(1, len(site.current) // self.half_size)
 
-    def effort(self, site: Site, epoch: int) -> float:
-        """What a step costs in that epoch, compared with the run's others."""
-        return 2 if site.source_in(epoch) else 1
+    def effort(self, site: Site) -> float:
+        """What a step costs there, compared with the run's other sites."""
+        return 1
 
-    def steps_left(self, site: Site) -> dict[int, int]:
-        """For each of the site's epochs that is not finished."""
+    def steps_left(self, site: Site) -> int:
         steps, progress = self.steps_per_epoch(site), self.progress
-        first, done = (progress.epoch, progress.step) if site.number == progress.site else (0, 0)
-        epochs = range(first, site.cfg.SOLVER.MAX_EPOCH)
-        return {epoch: steps - done * (epoch == first) for epoch in epochs}
-
-    def work_left(self, site: Site) -> float:
-        """Its remaining steps, each times its `effort`."""
-        return sum(self.effort(site, epoch) * left for epoch, left in self.steps_left(site).items())
+        done = progress.epoch * steps + progress.step if site.number == progress.site else 0
+        return site.cfg.SOLVER.MAX_EPOCH * steps - done
 
     def length(self, sites: list[Site]) -> tuple[int, int]:
         """The epochs and the steps of the whole run, of which `sites` are not finished."""
-        left = [steps for site in sites for steps in self.steps_left(site).values()]
-        return self.progress.epochs + len(left), self.progress.iteration + sum(left)
+        progress = self.progress
+        left = sum(site.cfg.SOLVER.MAX_EPOCH for site in sites) - progress.epoch
+        return progress.epochs + left, progress.iteration + sum(map(self.steps_left, sites))
 
     def tests_due(self) -> list[ScoringSet]:
         """The test sets to score at the site that the run is in."""

@@ -67,10 +67,6 @@ class Site:
         """The most classes that the site can have."""
         return self.current.classes or build_labeller(self.cfg).capacity(self.current)
 
-    def source_in(self, epoch: int) -> Pool | None:
-        """The source, while SOLVER.SOURCE_EPOCHS last. Epochs count from 0."""
-        return self.source if epoch < (self.cfg.SOLVER.SOURCE_EPOCHS or epoch + 1) else None
-
 
 class SiteReader:
     """Reads training images without those of `tests`, and notes in `progress` what it read.

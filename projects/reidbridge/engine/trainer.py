@@ -120,7 +120,7 @@ class SiteTrainer(TrainerBase):
         Args:
             site: the site that the run is in. Labels are classifier rows before its own.
         """
-        return site.source_in(self.progress.epoch)
+        return site.source
 
     def reference_half(self, site: Site, pool: Pool, rng: np.random.Generator) -> Half:
         """How an epoch draws from them.
@@ -224,7 +224,7 @@ class SiteTrainer(TrainerBase):
             closing(Monitor(self.folder, progress, self.storage)) as self.monitor,
             handling_stop_signals(self.stop_requests),
         ):
-            work = sum(map(self.plan.work_left, self.sites))
+            work = sum(self.plan.steps_left(site) * self.plan.effort(site) for site in self.sites)
             self.pace = Pace(work, self.device, self.monitor.record_pace)
             self.before_train()
             with self.pace.reporting():
@@ -280,7 +280,7 @@ class SiteTrainer(TrainerBase):
         steps = self.plan.steps_per_epoch(site)
         title = f"Epoch {progress.epoch + 1}/{options.MAX_EPOCH}"
         quiet = None if comm.is_main_process() else True
-        self.pace.start_epoch(steps - progress.step, self.plan.effort(site, progress.epoch))
+        self.pace.start_epoch(steps - progress.step, self.plan.effort(site))
         with closing(self.batches(site, range(progress.step, steps))) as batches:
             for batch in tqdm(
                 batches, title, steps, initial=progress.step, leave=False, disable=quiet

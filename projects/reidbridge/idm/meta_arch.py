@@ -54,11 +54,6 @@ class IDM(PairedBaseline):
     @classmethod
     def from_config(cls, cfg: CfgNode) -> dict[str, Any]:
         parts = super().from_config(cfg)
-        if cfg.SOLVER.SOURCE_EPOCHS:
-            raise UserError(
-                "The mixer needs the source to the end, and SOLVER.SOURCE_EPOCHS drops it.\n"
-                "Set that to 0, or train without the mixer as configs/parts/no_mixer.yml does."
-            )
         backbone, options, size = parts["backbone"], cfg.MODEL.IDM, cfg.INPUT.SIZE_TRAIN
         stages = _stages(backbone, size, options.STAGE)
         before = [module for stage in stages[: options.STAGE + 1] for module in stage]

@@ -101,7 +101,6 @@ KEYS = Keys(
             lambda v: _is_stream(v) or has_teacher(v),
             on_trainer=True,
         ),
-        Condition(("SOLVER.SOURCE_EPOCHS",), "TRAINER SiteTrainer", lambda v: not _is_stream(v)),
         Condition(_MEMORY_KEYS, "a memory model: a KRC.DISTILLATION other than none", has_teacher),
         when(_PAIR_KEYS, "KRC.MERGE", 0),
         when(("KRC.MEMORY_LR_FACTOR",), "KRC.REFRESH", True),

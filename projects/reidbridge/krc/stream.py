@@ -187,7 +187,7 @@ class StreamPlan(Plan):
         if self._found_in is not self.store:
             self.store.copy_from(self._found_in, self.progress.exemplars)
 
-    def effort(self, site: Site, epoch: int) -> float:
+    def effort(self, site: Site) -> float:
         """After the first site come the reference half and a teacher, which may learn too."""
         heads = loss_heads(with_distillation(self.cfg)).values()
         teacher = any(head.needs_teacher for head in heads) * (1 if self.cfg.KRC.REFRESH else 1 / 3)

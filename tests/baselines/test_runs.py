@@ -5,7 +5,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from reidbridge import load_config
+from reidbridge import Embedder, load_config
 from reidbridge.modeling.baseline import build_baseline
 from support import (
     SMALL,
@@ -55,3 +55,11 @@ def test_a_new_process_embeds_with_icarls_head(site, tmp_path):
     words = ["embed", run, site / "query", "-o", tmp_path / "rows.npz"]
     completes(start([*map(str, words), "--import", "tests/tiny_backbone.py"]))
     assert np.load(tmp_path / "rows.npz")["embeddings"].shape == (8, 24)
+
+
+def test_icarl_goes_on_from_a_finished_run_as_one_run_would(tmp_path):
+    config, sites = "configs/baselines/icarl_cpu_small.yml", ["small/viper", "small/market"]
+    first = train(config, tmp_path / "first", {"DATASETS.NAMES": sites[:1]})
+    later = train(config, tmp_path / "later", {"DATASETS.NAMES": sites[1:], "KRC.FROM_RUN": first})
+    assert_same_weights(later, train(config, tmp_path / "whole", {"DATASETS.NAMES": sites}))
+    assert Embedder(later / "run_state.pth").model_id == Embedder(later).model_id

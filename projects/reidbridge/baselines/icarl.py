@@ -4,7 +4,7 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 from fastreid.config import CfgNode
-from torch import Tensor
+from torch import Tensor, nn
 
 from reidbridge.krc.selection import PerIdentity
 from reidbridge.modeling.layers.head import HybridHead
@@ -41,7 +41,8 @@ class ICaRLLoss(LossHead):
 
     def __init__(self, cfg: CfgNode | None = None) -> None:
         super().__init__()
-        self.register_buffer("bias", torch.zeros(()))
+        # No buffer, since a finished run drops those, and KRC.FROM_RUN needs this for its teacher.
+        self.bias = nn.Parameter(torch.zeros(()), requires_grad=False)
         self.register_buffer("teachers_bias", torch.zeros(()))
 
     def start_site(self, images: int, batch_size: int, feature_width: int) -> None:

@@ -1,3 +1,5 @@
+import signal
+
 import numpy as np
 import pytest
 import torch
@@ -72,3 +74,14 @@ def test_fast_reids_other_transforms_do_not_depend_on_the_workers(tmp_path, idm_
     assert_same_weights(alone, helped)
     with pytest.raises(AssertionError):
         assert_same_weights(alone, idm_run)
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_a_worker_outlives_a_signal_that_comes_while_it_starts(site, monkeypatch, stop):
+    start = loader._start_worker
+    monkeypatch.setattr(loader, "_start_worker", lambda at: signal.raise_signal(stop) or start(at))
+    monkeypatch.setattr(loader, "_WORKER_GRACE_SECONDS", 1)
+    paths = [str(file) for file in (site / "query").iterdir()]
+    [batch] = loader.ImageLoader(CPU, workers=1).batches([paths], Resize((8, 4)))
+    assert len(batch) == len(paths)
+    assert not signal.pthread_sigmask(signal.SIG_BLOCK, [])

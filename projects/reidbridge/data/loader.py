@@ -19,6 +19,8 @@ from reidbridge.data.resize import Resize
 from reidbridge.data.transforms import Transform
 
 _WORKER_GRACE_SECONDS = 30
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+_FORKS = hasattr(os, "fork")
 
 
 def to_device(array: np.ndarray, device: torch.device) -> Tensor:
@@ -52,6 +54,17 @@ def _start_worker(_: int) -> None:
     """Outlive a signal to the whole process group, so that the trainer can finish and save."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, lambda *_: signal.alarm(_WORKER_GRACE_SECONDS))
+    if _FORKS:
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, _STOP_SIGNALS)
+
+
+def _forked(loader: DataLoader) -> Iterator[Any]:
+    """Start the workers with the stop signals held back until `_start_worker` has run."""
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, _STOP_SIGNALS)
+    try:
+        return iter(loader)
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 class ImageLoader:
@@ -119,8 +132,8 @@ class ImageLoader:
     def _decode(self, orders: list[Any], transform: Transform) -> Iterator[Any]:
         workers = min(self.workers, len(orders))
         # A spawned rank would spawn its workers too, and pay for every import again each epoch.
-        forked = workers and hasattr(os, "fork")
-        yield from DataLoader(
+        forked = workers and _FORKS
+        loader = DataLoader(
             _Decoding(orders, transform),
             batch_size=None,
             num_workers=workers,
@@ -129,3 +142,4 @@ class ImageLoader:
             multiprocessing_context="fork" if forked else None,
             generator=torch.Generator(),  # or it would draw from the global one
         )
+        yield from _forked(loader) if forked else loader

@@ -62,7 +62,7 @@ class ICaRLLoss(LossHead):
     def fit_bias(self, logits: Tensor, targets: Tensor) -> None:
         """The loss is least where the [N, classes] sigmoids add up to what the targets do."""
         for _ in range(_FITTING_STEPS):
-            self.bias += targets.sum().log() - F.logsigmoid(logits + self.bias).logsumexp((0, 1))
+            self.bias.add_(targets.sum().log() - F.logsigmoid(logits + self.bias).logsumexp((0, 1)))
 
 
 @EXEMPLAR_SELECTOR_REGISTRY.register()

@@ -3,5 +3,7 @@ MODEL:
   META_ARCHITECTURE: PairedBaseline
   LOSSES:
     NAME: [HybridMemoryLoss]
+DATALOADER:
+  SAMPLER_TRAIN: MultipleGallerySampler
 CLUSTER:
   NAME: SelfPaced

@@ -4,7 +4,12 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from reidbridge.data.sampler import batches_by_site, identity_batches, shuffled_batches
+from reidbridge.data.sampler import (
+    batches_by_site,
+    gallery_batches,
+    identity_batches,
+    shuffled_batches,
+)
 
 IMAGES = st.lists(st.tuples(st.integers(-1, 9), st.integers(0, 2)), min_size=1, max_size=60).filter(
     lambda images: max(images)[0] >= 0
@@ -52,3 +57,12 @@ def test_exemplars_come_eight_identities_from_each_site_in_turn():
     rows = np.concatenate([next(batches) for _ in range(3)])
     assert sites[rows].tolist() == np.repeat([0, 1, 2, 0, 1, 2], 16).tolist()
     assert (labels[rows[::2]] == labels[rows[1::2]]).all()
+
+
+def test_spcls_round_shows_a_lone_image_once_and_a_cluster_in_full():
+    labels = np.array([0, 0, 1, -1, 2, 3, 3, 3, 3, 3])
+    batches = gallery_batches(labels, np.zeros(10, int), 5, 4, np.random.default_rng(0))
+    for _ in range(3):
+        rows = np.concatenate([next(batches), next(batches)])
+        assert np.bincount(labels[rows]).tolist() == [4, 1, 1, 4]
+        assert len(set(rows)) == 8

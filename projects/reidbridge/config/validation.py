@@ -11,6 +11,7 @@ from reidbridge.errors import UserError, suggest
 _CHOICES: dict[str, Sequence[str]] = {
     "DATALOADER.SAMPLER_TRAIN": (
         "BalancedIdentitySampler",
+        "MultipleGallerySampler",
         "NaiveIdentitySampler",
         "TrainingSampler",
     ),

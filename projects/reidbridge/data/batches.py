@@ -52,6 +52,9 @@ def sampled_half(
     kind, instances = cfg.DATALOADER.SAMPLER_TRAIN, cfg.DATALOADER.NUM_INSTANCE
     if kind == "TrainingSampler":
         return Half(pool, labels, sampler.shuffled_batches(labels, size, rng))
+    if kind == "MultipleGallerySampler":
+        rows = sampler.gallery_batches(labels, pool.cameras, size, instances, rng)
+        return Half(pool, labels, rows)
     cameras = pool.cameras if kind == "BalancedIdentitySampler" else None
     rows = sampler.identity_batches(labels, cameras, size // instances, instances, rng)
     return Half(pool, labels, rows)

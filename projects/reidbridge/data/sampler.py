@@ -24,15 +24,33 @@ def identity_batches(
     Rows labelled -1 are never drawn. With `cameras`, an identity's other images come from cameras
     other than its first where there are any. Identities repeat only if there are too few.
     """
-    order = labels.argsort(kind="stable")
-    order = order[labels[order] >= 0]
-    members = np.split(order, np.flatnonzero(np.diff(labels[order])) + 1)
+    members = _members(labels)
     rounds = -(-identities // len(members))
     while True:
         turn = np.concatenate([rng.permutation(len(members)) for _ in range(rounds)])
         for start in range(0, len(turn) - identities + 1, identities):
             chosen = turn[start : start + identities]
             yield np.concatenate([_instances(members[i], cameras, instances, rng) for i in chosen])
+
+
+def gallery_batches(
+    labels: np.ndarray, cameras: np.ndarray, size: int, instances: int, rng: np.random.Generator
+) -> Iterator[np.ndarray]:
+    """Yield [size] rows as SpCL draws them: `instances` of each identity, but a lone image once."""
+    members = _members(labels)
+    rows = itertools.chain.from_iterable(
+        _instances(members[i], cameras, instances if len(members[i]) > 1 else 1, rng)
+        for _ in itertools.count()
+        for i in rng.permutation(len(members))
+    )
+    while True:
+        yield np.fromiter(rows, np.int64, size)
+
+
+def _members(labels: np.ndarray) -> list[np.ndarray]:
+    order = labels.argsort(kind="stable")
+    order = order[labels[order] >= 0]
+    return np.split(order, np.flatnonzero(np.diff(labels[order])) + 1)
 
 
 def _instances(

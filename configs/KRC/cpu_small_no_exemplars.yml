@@ -1,4 +1,4 @@
-_BASE_: [cpu_small.yml, ../parts/no_exemplars.yml]
+_BASE_: [cpu_small_frugal.yml, ../parts/no_exemplars.yml]
 
 SOLVER:
   IMS_PER_BATCH: 32

@@ -1,4 +1,9 @@
-_BASE_: [market_cuhk03_msmt.yml, ../parts/no_exemplars.yml, ../parts/no_mixer.yml]
+_BASE_: [own_data.yml, ../parts/no_exemplars.yml]
+
+DATASETS:
+  NAMES: [Market1501]
+  TARGETS: [CUHK03, MSMT17]
+  TESTS: [VIPeR, PRID2011]
 
 SOLVER:
   IMS_PER_BATCH: 64

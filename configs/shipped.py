@@ -61,6 +61,7 @@ SHIPPED = {
     "configs/KRC/cpu_small.yml",
     "configs/KRC/cpu_small_finetune.yml",
     "configs/KRC/cpu_small_frugal.yml",
+    "configs/KRC/cpu_small_frugal_finetune.yml",
     "configs/KRC/cpu_small_joint.yml",
     "configs/KRC/cpu_small_no_exemplars.yml",
     "configs/KRC/finetune.yml",

@@ -59,8 +59,11 @@ def test_a_site_added_later_without_the_earlier_folders(recipe, request, own_dat
     in_one_go = request.getfixturevalue(f"{recipe}_run")
     assert_same_weights(later, in_one_go)
     assert results(later) == results(in_one_go)
-    succeeds("train", "--eval-only", "MODEL.WEIGHTS", later / "model_final.pth")
-    assert results(later / "eval")["datasets"] == results(in_one_go)["datasets"]
+    weights = later / "model_final.pth"
+    succeeds("train", "--eval-only", "MODEL.WEIGHTS", weights)
+    with_all_sites = train(config, tmp_path / "scores", {"MODEL.WEIGHTS": weights}, "--eval-only")
+    for scored in (later / "eval", with_all_sites):
+        assert results(scored)["datasets"] == results(in_one_go)["datasets"]
     assert len(list(later.glob("exemplars/*/*"))) == len(list(in_one_go.glob("exemplars/*/*")))
 
 

@@ -79,6 +79,9 @@ class StreamPlan(Plan):
     def check_config(self) -> None:
         cfg, data = self.cfg, self.cfg.DATASETS
         self.check_trainable()
+        names = self._site_names
+        if repeated := [name for at, name in enumerate(names) if name in names[:at]]:
+            raise _repeated_site(repeated[0], repeated[0])
         if cfg.KRC.REFERENCE == "source" and not (data.NAMES or cfg.KRC.FROM_RUN):
             raise UserError("KRC.REFERENCE source needs a labelled first site in DATASETS.NAMES.")
         if cfg.MODEL.BN.PER_DOMAIN:
@@ -119,12 +122,14 @@ class StreamPlan(Plan):
     def _inherited(self) -> list[SiteRecord]:
         return [record for record in self.progress.history if record.inherited]
 
+    @property
+    def _site_names(self) -> list[str]:
+        data = self.cfg.DATASETS
+        return [*(record.name for record in self._inherited), *data.NAMES, *data.TARGETS]
+
     @cached_property
     def itinerary(self) -> list[PlannedSite]:
-        data, first = self.cfg.DATASETS, len(self._inherited)
-        names = [*(record.name for record in self._inherited), *data.NAMES, *data.TARGETS]
-        if repeated := [name for at, name in enumerate(names) if name in names[:at]]:
-            raise _repeated_site(repeated[0], repeated[0])
+        data, first, names = self.cfg.DATASETS, len(self._inherited), self._site_names
         planned: list[PlannedSite] = []
         for number, (name, cfg) in enumerate(
             zip(names, site_configs(self.cfg, names), strict=True)

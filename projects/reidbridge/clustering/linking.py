@@ -13,6 +13,7 @@ from scipy.spatial.distance import pdist, squareform
 from sklearn.preprocessing import normalize
 from torch import Tensor
 
+from reidbridge.data.sampler import rows_by_label
 from reidbridge.data.tracks import Tracks
 
 _ROWS_OF_A_PIECE = 4
@@ -157,9 +158,7 @@ def _kept_apart(
 ) -> np.ndarray:
     """Split each cluster of pieces between those seen together, and below a mean cosine."""
     people = np.arange(len(labels))
-    order = labels.argsort(kind="stable")
-    order = order[labels[order] >= 0]
-    for cluster in np.split(order, np.flatnonzero(np.diff(labels[order])) + 1):
+    for cluster in rows_by_label(labels):
         for pieces in np.array_split(cluster, len(cluster) // _MOST_COMPARED + 1):
             if len(pieces) > 1:
                 distances = pdist(looks[pieces], "sqeuclidean") / 2

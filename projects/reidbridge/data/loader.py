@@ -17,9 +17,9 @@ from torch.utils.data import DataLoader, Dataset
 from reidbridge.data.images import DamagedImage, load_image
 from reidbridge.data.resize import Resize
 from reidbridge.data.transforms import Transform
+from reidbridge.signals import STOP_SIGNALS
 
 _WORKER_GRACE_SECONDS = 30
-_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 _FORKS = hasattr(os, "fork")
 
 
@@ -55,12 +55,12 @@ def _start_worker(_: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, lambda *_: signal.alarm(_WORKER_GRACE_SECONDS))
     if _FORKS:
-        signal.pthread_sigmask(signal.SIG_UNBLOCK, _STOP_SIGNALS)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
 
 
 def _forked(loader: DataLoader) -> Iterator[Any]:
     """Start the workers with the stop signals held back until `_start_worker` has run."""
-    before = signal.pthread_sigmask(signal.SIG_BLOCK, _STOP_SIGNALS)
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
     try:
         return iter(loader)
     finally:

@@ -24,7 +24,7 @@ def identity_batches(
     Rows labelled -1 are never drawn. With `cameras`, an identity's other images come from cameras
     other than its first where there are any. Identities repeat only if there are too few.
     """
-    members = _members(labels)
+    members = rows_by_label(labels)
     rounds = -(-identities // len(members))
     while True:
         turn = np.concatenate([rng.permutation(len(members)) for _ in range(rounds)])
@@ -37,7 +37,7 @@ def gallery_batches(
     labels: np.ndarray, cameras: np.ndarray, size: int, instances: int, rng: np.random.Generator
 ) -> Iterator[np.ndarray]:
     """Yield [size] rows as SpCL draws them: `instances` of each identity, but a lone image once."""
-    members = _members(labels)
+    members = rows_by_label(labels)
     rows = itertools.chain.from_iterable(
         _instances(members[i], cameras, instances if len(members[i]) > 1 else 1, rng)
         for _ in itertools.count()
@@ -47,7 +47,8 @@ def gallery_batches(
         yield np.fromiter(rows, np.int64, size)
 
 
-def _members(labels: np.ndarray) -> list[np.ndarray]:
+def rows_by_label(labels: np.ndarray) -> list[np.ndarray]:
+    """The row numbers of each label but -1."""
     order = labels.argsort(kind="stable")
     order = order[labels[order] >= 0]
     return np.split(order, np.flatnonzero(np.diff(labels[order])) + 1)

@@ -8,7 +8,7 @@ from typing import Any
 
 from fastreid.utils import comm
 
-STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+from reidbridge.signals import STOP_SIGNALS
 
 
 @contextmanager

@@ -1,0 +1,5 @@
+"""The signals that ask a run to save and stop."""
+
+import signal
+
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)

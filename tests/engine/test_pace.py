@@ -10,20 +10,25 @@ from reidbridge.engine import pace, relabelling
 from support import IDM, records, train
 
 
-def test_the_time_left_counts_later_clusterings_and_dearer_sites(monkeypatch):
+def test_the_time_left_counts_later_clusterings_dearer_sites_and_scorings(monkeypatch):
     clock = SimpleNamespace(now=0.0, monotonic=lambda: clock.now)
     monkeypatch.setattr(pace, "time", clock)
-    epochs, forecasts = [1, 1, 4, 4, 4], []
-    watch = pace.Pace(10 * sum(epochs), torch.device("cpu"), print)
+    sites, forecasts = {600: [1, 1], 1200: [4, 4, 4]}, []
+    watch = pace.Pace(10 * sum(map(sum, sites.values())), sum(sites), torch.device("cpu"), print)
     assert watch.figures().keys() == {"peak_memory_gb"}
-    for effort in epochs:
-        clock.now += 30 * effort
-        watch.start_epoch(10, effort)
-        for _ in range(10):
-            clock.now += 2 * effort
-            watch.add_step(8 * effort)
-            forecasts.append(clock.now + watch.figures()["seconds_left"])
-    assert forecasts == pytest.approx([clock.now] * 50)
+    for images, epochs in sites.items():
+        for effort in epochs:
+            clock.now += 30 * effort
+            watch.start_epoch(10, effort)
+            for _ in range(10):
+                clock.now += 2 * effort
+                watch.add_step(8 * effort)
+                forecasts.append(clock.now + watch.figures()["seconds_left"])
+        with watch.scoring(images):
+            for _ in range(2):
+                clock.now += images / 12 / 2
+                forecasts.append(clock.now + watch.figures()["seconds_left"])
+    assert forecasts == pytest.approx([clock.now] * 54)
     assert watch.figures()["images_per_second"] == 4
 
 

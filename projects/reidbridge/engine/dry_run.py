@@ -33,11 +33,8 @@ def dry_run(trainer: SiteTrainer, resume: bool) -> None:
     plan, sites = start.plan, start.sites
     trainer.begin(start)
     del start
-    seconds, progress = time.monotonic() - started, plan.progress
-    steps, images_scored = [*map(plan.steps_left, sites)], []
-    for site in sites:
-        plan.progress = replace(progress, site=site.number)
-        images_scored.append(sum(len({*test.query, *test.gallery}) for test in plan.tests_due()))
+    seconds = time.monotonic() - started
+    steps, images_scored = [*map(plan.steps_left, sites)], [*map(plan.images_scored, sites)]
 
     for site, site_steps, scored in zip(sites, steps, images_scored, strict=True):
         plan.progress = Progress(site.number)

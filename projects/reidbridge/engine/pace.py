@@ -14,23 +14,31 @@ import torch
 logger = logging.getLogger(__name__)
 
 SECONDS_BETWEEN_REPORTS = 50
+_SCORED_PER_TRAINED = 3  # a backward pass costs about two forward ones
 _RUSAGE_UNIT = 1 if sys.platform == "darwin" else 1024
 
 
 class Pace:
-    """Times steps apart from all else, which is taken to recur with each epoch.
+    """Times steps and sites' last scorings. All else is taken to recur with each epoch.
 
     Args:
         work: what is left of the run, in steps times their site's `Plan.effort`.
+        to_score: the images that the sites' last scorings have left.
         record: takes each report.
     """
 
     def __init__(
-        self, work: float, device: torch.device, record: Callable[[Mapping[str, float]], None]
+        self,
+        work: float,
+        to_score: int,
+        device: torch.device,
+        record: Callable[[Mapping[str, float]], None],
     ) -> None:
-        self._work, self._device, self._record = work, device, record
+        self._work, self._to_score, self._device, self._record = work, to_score, device, record
         self._started = self._last_step = time.monotonic()
         self._begun = self._done = self._images = self._in_steps = self._effort = 0.0
+        self._in_scorings = 0.0
+        self._scoring_since: float | None = None
 
     def start_epoch(self, steps: int, effort: float) -> None:
         self._begun, self._effort = self._begun + steps * effort, effort
@@ -42,14 +50,26 @@ class Pace:
         self._images += images
         self._done += self._effort
 
+    @contextmanager
+    def scoring(self, images: int) -> Iterator[None]:
+        self._scoring_since = since = time.monotonic()
+        yield
+        self._in_scorings += time.monotonic() - since
+        self._to_score, self._scoring_since = self._to_score - images, None
+
     def figures(self) -> dict[str, float]:
         """Before the first step, only the memory is known."""
         found = peak_memory(self._device)
         if self._done:
-            besides = time.monotonic() - self._started - self._in_steps
-            found["images_per_second"] = self._images / self._in_steps
-            found["seconds_left"] = (self._work - self._done) * self._in_steps / self._done
-            found["seconds_left"] += (self._work - self._begun) * besides / self._begun
+            now, speed = time.monotonic(), self._images / self._in_steps
+            in_this_scoring = now - (self._scoring_since or now)
+            besides = now - self._started - self._in_steps - self._in_scorings - in_this_scoring
+            found["images_per_second"] = speed
+            found["seconds_left"] = (
+                (self._work - self._done) * self._in_steps / self._done
+                + (self._work - self._begun) * besides / self._begun
+                + max(0, self._to_score / (_SCORED_PER_TRAINED * speed) - in_this_scoring)
+            )
         return found
 
     def report(self) -> None:

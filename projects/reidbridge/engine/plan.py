@@ -1,6 +1,8 @@
 """Which sites a run visits, what it is scored on, and what it reports."""
 
 from collections.abc import Iterator
+from copy import copy
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -141,6 +143,12 @@ class Plan:
     def tests_due(self) -> list[ScoringSet]:
         """The test sets to score at the site that the run is in."""
         return list(self.tests.values())
+
+    def images_scored(self, site: Site) -> int:
+        """In the test sets that will be due there."""
+        there = copy(self)
+        there.progress = replace(self.progress, site=site.number)
+        return sum(len({*test.query, *test.gallery}) for test in there.tests_due())
 
     def describe(self, site: Site, record: SiteRecord) -> None:
         """Add to a finished site's record what `results` needs."""

@@ -225,7 +225,8 @@ class SiteTrainer(TrainerBase):
             handling_stop_signals(self.stop_requests),
         ):
             work = sum(self.plan.steps_left(site) * self.plan.effort(site) for site in self.sites)
-            self.pace = Pace(work, self.device, self.monitor.record_pace)
+            to_score = sum(map(self.plan.images_scored, self.sites))
+            self.pace = Pace(work, to_score, self.device, self.monitor.record_pace)
             self.before_train()
             with self.pace.reporting():
                 yield
@@ -252,8 +253,9 @@ class SiteTrainer(TrainerBase):
             if not last and _due(progress.epoch, site.cfg.TEST.EVAL_PERIOD):
                 self.evaluate()
 
+        with self.pace.scoring(self.plan.images_scored(site)):
+            record = self.finish_site(site)
         self.pace.report()
-        record = self.finish_site(site)
         classes = site.current.classes or int(self.labels.max()) + 1
         progress.finish_site(record, self.first_class(site) + classes)
         if site is self.sites[-1]:  # the last epoch's checkpoint stays, for a longer MAX_EPOCH

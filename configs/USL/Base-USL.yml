@@ -7,10 +7,6 @@ MODEL:
   LOSSES:
     NAME: [CameraProxyLoss]
 
-INPUT:
-  REA:
-    ENABLED: False
-
 CLUSTER:
   EPS: 0.0
   COLOURS: 0.8

@@ -1,6 +1,10 @@
 # All of Market-1501 without its identities, with the CPU protocols' network.
 _BASE_: own_data_cpu.yml
 
+INPUT:
+  REA:
+    ENABLED: True
+
 DATASETS:
   TARGETS: [Market1501]
   TESTS: [Market1501]

@@ -5,6 +5,10 @@ MODEL:
   BACKBONE:
     LAST_STRIDE: 1
 
+INPUT:
+  REA:
+    ENABLED: False  # it costs on a few thousand images; turn it on from about ten thousand
+
 SOLVER:
   IMS_PER_BATCH: 32
   MAX_EPOCH: 10

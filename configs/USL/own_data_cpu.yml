@@ -7,7 +7,7 @@ MODEL:
 
 INPUT:
   REA:
-    ENABLED: False  # it costs on a few thousand images; turn it on from about ten thousand
+    ENABLED: False  # it costs on a few thousand images, and pays on Market's 13,000
 
 SOLVER:
   IMS_PER_BATCH: 32

@@ -7,9 +7,10 @@ from hypothesis import settings
 import reidbridge  # noqa: F401  (makes fastreid importable for the tests)
 
 # isort: split
+import foreign
 import plugin
 import stand_ins
-from support import IDM, KRC, STREAM, TRACKED, USL, train
+from support import IDM, KRC, STREAM, TRACKED, USL, succeeds, train
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -66,6 +67,19 @@ def stream_run(datasets, tmp_path_factory):
 def usl_run(datasets, tmp_path_factory):
     """With tracks."""
     return train(USL, tmp_path_factory.mktemp("usl"), TRACKED)
+
+
+@pytest.fixture(scope="session")
+def guide(tmp_path_factory):
+    """A tracker's model, imported."""
+    stock = foreign.write_onnx(tmp_path_factory.mktemp("guide") / "stock.onnx")
+    succeeds("import", stock, "--from", "boxmot", "-o", stock.with_name("guide.onnx"))
+    return stock.with_name("guide.onnx")
+
+
+@pytest.fixture(scope="session")
+def guided_run(datasets, guide, tmp_path_factory):
+    return train(USL, tmp_path_factory.mktemp("guided"), TRACKED | {"MODEL.GUIDE": guide})
 
 
 @pytest.fixture(params=["idm", "krc", "stream"])

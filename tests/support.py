@@ -140,7 +140,8 @@ def last_periodic(run):
 
 
 def assert_same_weights(left, right):
-    torch.testing.assert_close(saved(left)["model"], saved(right)["model"], rtol=0, atol=0)
+    found, wanted = ([saved(run)[part] for part in ("model", "guide")] for run in (left, right))
+    torch.testing.assert_close(found, wanted, rtol=0, atol=0)
 
 
 def clustered_by(cfg, features, cameras):

@@ -1,16 +1,30 @@
-# own_data.yml at a size that a CPU can train.
-_BASE_: [Base-USL.yml, ../parts/cpu_small.yml, ../parts/few_steps.yml]
+# own_data.yml for a CPU: smaller images, and the first two thirds of the network.
+_BASE_: own_data.yml
 
 MODEL:
   BACKBONE:
-    LAST_STRIDE: 1
+    BLOCKS: 8
+  BN:
+    GROUP_SIZE: 32
 
 INPUT:
+  SIZE_TRAIN: [128, 64]
+  SIZE_TEST: [128, 64]
+  PADDING:
+    SIZE: 4
   REA:
-    ENABLED: False  # it costs on a few thousand images, and pays on Market's 13,000
+    ENABLED: False
+
+DATALOADER:
+  NUM_WORKERS: 2
 
 SOLVER:
   IMS_PER_BATCH: 32
-  MAX_EPOCH: 10
+  MAX_EPOCH: 8
+  ITERS_PER_EPOCH: 90
+
+TEST:
+  EVAL_PERIOD: 0
+  IMS_PER_BATCH: 32
 
 OUTPUT_DIR: logs/USL/own_data_cpu

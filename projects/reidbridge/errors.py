@@ -4,6 +4,11 @@ import difflib
 import re
 from collections.abc import Iterable, Sequence
 
+IMPORT_ADVICE = (
+    "If it is a tracker's re-ID model, run reidbridge import FILE --from boxmot|ultralytics "
+    "-o MODEL.onnx, and give that file."
+)
+
 
 class UserError(ValueError):
     """A fault in the data, config or environment. The message names the cause and the remedy."""

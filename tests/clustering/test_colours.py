@@ -5,7 +5,7 @@ import pytest
 import torch
 from PIL import Image
 
-from reidbridge.clustering.colours import ColourStripes, colour_share, with_colours
+from reidbridge.clustering.colours import ColourStripes, colour_share, with_view
 from reidbridge.data.crops import digest_of
 from reidbridge.data.readers.catalog import Entry
 from sightings import score
@@ -36,7 +36,7 @@ def test_clothes_and_their_places_count_for_more_than_the_wall_or_the_light():
 def test_the_share_weighs_the_two_cosines_and_fades():
     views = torch.rand(2, 9, 5, generator=torch.Generator().manual_seed(0))
     looks, tints = (torch.nn.functional.normalize(view - view.mean(0)) for view in views)
-    rows = with_colours(*views, 0.8)
+    rows = with_view(*views, 0.8)
     torch.testing.assert_close(rows @ rows.T, 0.2 * looks @ looks.T + 0.8 * tints @ tints.T)
     assert [colour_share(0.8, epoch, 4) for epoch in (0, 2, 4)] == pytest.approx([0.8, 0.2, 0])
 

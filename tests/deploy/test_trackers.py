@@ -10,9 +10,9 @@ import pytest
 import torch
 import yaml
 from PIL import Image
+from reidbridge.deploy.exporters.threshold import tracker_threshold
 
 import reidbridge
-from reidbridge.deploy.exporters.threshold import tracker_threshold
 from support import IDM, results, saved, succeeds, train
 
 MEAN, DEVIATION = np.float32([0.485, 0.456, 0.406]), np.float32([0.229, 0.224, 0.225])

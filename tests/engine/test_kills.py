@@ -44,10 +44,13 @@ def test_sigkill_between_sites_and_in_an_epoch(krc_run, tmp_path):
     assert_same_weights(train(KRC, tmp_path, WORKERS, "--resume"), krc_run)
 
 
-def test_sigkill_with_tracks_and_no_source_keeps_the_starting_score(usl_run, tmp_path):
-    killed(arguments(USL, tmp_path, TRACKED), "epoch:3")
-    assert_same_weights(train(USL, tmp_path, TRACKED, "--resume"), usl_run)
-    assert results(tmp_path) == results(usl_run)
+@pytest.mark.parametrize("fault", ["epoch:3", "SIGTERM:3"])
+def test_a_guided_run_keeps_its_average_and_its_starting_score(guided_run, guide, fault, tmp_path):
+    keys = TRACKED | {"MODEL.GUIDE": guide}
+    code, output = finish(start(arguments(USL, tmp_path, keys), fault))
+    assert code == (-signal.SIGKILL if fault == "epoch:3" else 143), output
+    assert_same_weights(train(USL, tmp_path, keys, "--resume"), guided_run)
+    assert results(tmp_path) == results(guided_run)
 
 
 def test_ctrl_c_saves_in_the_middle_of_an_epoch(stream_run, tmp_path):
@@ -75,7 +78,7 @@ def test_a_dead_loader_worker_stops_the_run(tmp_path):
 
 @pytest.mark.parametrize("processes", [1, 2])
 @pytest.mark.parametrize("config", [IDM, KRC, USL])
-def test_sweep(config, processes, tmp_path, request):
+def test_sweep(config, processes, guide, tmp_path, request):
     """make kill-sweep. Each kill comes at a seeded moment after the last resume."""
     if not (kills := request.config.getoption("--kills")):
         pytest.skip("the long sweep runs with --kills N")
@@ -85,7 +88,7 @@ def test_sweep(config, processes, tmp_path, request):
         "SOLVER.ITERS_PER_EPOCH": 3,
     }
     if config == USL:
-        settings |= TRACKED
+        settings |= TRACKED | {"MODEL.GUIDE": guide}
     if config == KRC:
         settings["KRC.PER_SITE"] = [[3, "SOLVER.MAX_EPOCH", 2 * kills]]
     unbroken, broken = (

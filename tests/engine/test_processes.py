@@ -84,8 +84,8 @@ def test_stream_on_two_of_torchruns_machines(tmp_path):
     assert_same_step(tmp_path / "two", STREAM, tmp_path, gradient_scale=6)
 
 
-def test_tracks_and_no_source_in_two_processes(tmp_path):
-    keys = ONE_STEP | TRACKED
+def test_tracks_and_a_guide_in_two_processes(guide, tmp_path):
+    keys = ONE_STEP | TRACKED | {"MODEL.GUIDE": guide}
     completes(start(arguments(USL, tmp_path / "two", keys, "--num-gpus", 2)))
     assert_same_step(tmp_path / "two", USL, tmp_path, gradient_scale=6, keys=keys)
     found, expected = (results(tmp_path / run)["evidence"] for run in ("two", "alone"))

@@ -61,7 +61,9 @@ def test_held_out_tracks_are_not_trained_on(config, site, tmp_path):
     assert "evidence" not in results(whole)
 
 
-def test_scrambling_the_identities_of_tracked_crops_changes_nothing(usl_run, site, tmp_path):
+def test_scrambling_the_identities_of_tracked_crops_changes_nothing(
+    guided_run, guide, site, tmp_path
+):
     manifest = stand_ins.tracked(site, tmp_path / "tracks.csv")
     header, *lines = manifest.read_text().splitlines()
     rows = [f"identity,{header}"]
@@ -70,9 +72,9 @@ def test_scrambling_the_identities_of_tracked_crops_changes_nothing(usl_run, sit
         moved = shutil.move(path, tmp_path / f"{number * 7 % 11}_c1_{number}.jpg")
         rows.append(f"{number % 5},{moved},{rest}")
     manifest.write_text("\n".join(rows))
-    scrambled = train(USL, tmp_path / "run", {"DATASETS.TARGETS": manifest})
-    assert_same_weights(scrambled, usl_run)
-    assert evidence(scrambled) == evidence(usl_run)
+    scrambled = train(USL, tmp_path / "run", {"DATASETS.TARGETS": manifest, "MODEL.GUIDE": guide})
+    assert_same_weights(scrambled, guided_run)
+    assert evidence(scrambled) == evidence(guided_run)
 
 
 def test_a_model_that_got_worse_is_called_so_first(usl_run, tmp_path):

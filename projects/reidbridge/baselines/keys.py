@@ -30,4 +30,5 @@ KEYS = Keys(
         "ICaRLLoss": _CLASSIFIER,
         "UCIRLoss": ("MODEL.LOSSES.UCIR.", *_CLASSIFIER),
     },
+    models=("reidbridge.baselines.icarl",),
 )

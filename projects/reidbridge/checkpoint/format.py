@@ -10,11 +10,12 @@ import torch
 from torch import Tensor, nn
 
 from reidbridge.config import CfgNode, parse_config
-from reidbridge.errors import UserError, some
+from reidbridge.data.pool import Listed
+from reidbridge.errors import IMPORT_ADVICE, UserError, some
 from reidbridge.files import check_version, write_bytes
 from reidbridge.modeling.weights.files import State, member_state, read_weight_file
 
-CHECKPOINT_VERSION = 2
+CHECKPOINT_VERSION = 3
 
 
 @dataclass
@@ -26,6 +27,13 @@ class SiteRecord:
     protocols: dict[str, str] = field(default_factory=dict)  # digests of what each score measured
     clustering: dict[str, float] = field(default_factory=dict)
     evidence: dict[str, Any] = field(default_factory=dict)  # from its held-out tracks
+    guide_scores: dict[str, dict[str, float]] | None = None  # by test set, if it had a guide
+    retention: dict[str, dict[str, Any]] = field(default_factory=dict)  # by earlier site
+    advice: str = ""  # on whether to deploy the model
+    # An unlabelled site's training and held-out crops, as `Pool.listing` gives them.
+    crops: list[Listed] = field(default_factory=list)
+    held_out: list[Listed] = field(default_factory=list)
+    track_scores: list[float] = field(default_factory=list)  # of its held-out tracks, at its end
     epochs: int | None = None
     pictures: str = ""  # a digest of its training images
     test: str | None = None  # its own test set
@@ -58,6 +66,7 @@ class Progress:
     clustering: dict[str, float] = field(default_factory=dict)  # statistics of those labels
     labeller: dict[str, Any] = field(default_factory=dict)  # the state of what gave them
     before: list[float] = field(default_factory=list)  # its held-out tracks' first scores
+    guide: str = ""  # the id of MODEL.GUIDE
     fingerprints: dict[int, str] = field(default_factory=dict)  # of each site's data
     left_out: dict[int, list[str]] = field(default_factory=dict)  # its test images, by digest
     history: list[SiteRecord] = field(default_factory=list)
@@ -110,7 +119,8 @@ class Checkpoint:
     model: State
     cfg: CfgNode
     progress: Progress
-    solver: dict[str, Any] | None = None  # optimiser and scaler, within a site
+    solver: dict[str, Any] | None = None  # optimiser, scaler and moving average, within a site
+    guide: State | None = None  # a guide that is joined to the model
 
     @property
     def resumable(self) -> bool:
@@ -126,6 +136,7 @@ class Checkpoint:
             "config": self.cfg.dump(),
             "progress": asdict(self.progress),
             "solver": self.solver,
+            "guide": self.guide,
         }
         buffer = io.BytesIO()  # torch reports a full disk as a stream error without its cause
         torch.save(content, buffer)
@@ -154,7 +165,8 @@ class Checkpoint:
         if checkpoint is None:
             raise UserError(
                 f"{path} was not written by reidbridge, so it holds no config.\n"
-                "Such weights can be scored or trained on with reidbridge train MODEL.WEIGHTS."
+                f"{IMPORT_ADVICE}\nfast-reid's weights can be scored or trained on with "
+                "reidbridge train --config-file CONFIG MODEL.WEIGHTS FILE."
             )
         return checkpoint
 
@@ -167,7 +179,8 @@ class Checkpoint:
         model, progress = content["model"], Progress.parse(content["progress"])
         # Version 1 has two kinds, and does not name them.
         kind = content.get("kind") or ("pair" if member_state(model, "working") else "single")
-        return cls(kind, model, parse_config(content["config"]), progress, content["solver"])
+        cfg = parse_config(content["config"])
+        return cls(kind, model, cfg, progress, content["solver"], content.get("guide"))
 
 
 def without_loss_memories(model: nn.Module) -> State:

@@ -13,7 +13,13 @@ from reidbridge.modeling.weights.files import read_weight_file
 logger = logging.getLogger(__name__)
 
 # Keys of MODEL that say where it runs or what it started from, not what it is.
-INCIDENTAL_KEYS = ("MODEL.DEVICE", "MODEL.COMPILE", "MODEL.WEIGHTS", "MODEL.BACKBONE.PRETRAIN")
+INCIDENTAL_KEYS = (
+    "MODEL.DEVICE",
+    "MODEL.COMPILE",
+    "MODEL.WEIGHTS",
+    "MODEL.GUIDE",
+    "MODEL.BACKBONE.PRETRAIN",
+)
 _FIXED_KEYS = (
     "MODEL.",
     "INPUT.",
@@ -23,6 +29,7 @@ _FIXED_KEYS = (
     "SEED",
     "TRAINER",
     "CLUSTER.ORACLE",
+    "SOLVER.EMA",
     "SOLVER.IMS_PER_BATCH",
     "SOLVER.ITERS_PER_EPOCH",
     "SOLVER.OPT",
@@ -101,6 +108,8 @@ def check_same_run(
     for key in ("NAMES", "TARGETS"):
         if len(old.DATASETS[key]) != len(new.DATASETS[key]):
             changed += differences(old, new, [f"DATASETS.{key}"])
+    if bool(old.MODEL.GUIDE) != bool(new.MODEL.GUIDE):
+        changed += differences(old, new, ["MODEL.GUIDE"])
     if changed:
         folder = RunFolder(new.OUTPUT_DIR)
         raise UserError(

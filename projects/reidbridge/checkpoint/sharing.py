@@ -17,6 +17,7 @@ _PRIVATE_KEYS = {
     "DATASETS.TARGETS",
     "DATASETS.TESTS",
     "MODEL.BACKBONE.PRETRAIN_PATH",
+    "MODEL.GUIDE",
     "MODEL.WEIGHTS",
     "OUTPUT_DIR",
     *(key for method in methods() for key in method.private),
@@ -34,7 +35,7 @@ def shareable(whole: Checkpoint) -> Checkpoint:
     cfg.defrost()
     _forget_paths(cfg)
     position = Progress(whole.progress.site, iteration=whole.progress.iteration)
-    return Checkpoint(whole.kind, model, cfg, position)
+    return Checkpoint(whole.kind, model, cfg, position, guide=whole.guide)
 
 
 def with_its_run(saved: Checkpoint, path: Path) -> Checkpoint:

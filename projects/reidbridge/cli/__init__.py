@@ -15,6 +15,7 @@ from reidbridge.cli import (
     embed,
     export,
     forget,
+    import_,
     migrate,
     report,
     search,
@@ -24,7 +25,7 @@ from reidbridge.cli.arguments import import_modules
 from reidbridge.errors import Interrupted, UserError, printable
 from reidbridge.logs import log_to_terminal
 
-_COMMANDS = (train, crop, check, embed, search, migrate, forget, export, report, compare)
+_COMMANDS = (train, import_, crop, check, embed, search, migrate, forget, export, report, compare)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -35,7 +36,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.add_argument("--version", action="version", version=version("reidbridge"))
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for command in _COMMANDS:
-        name, summary = command.__name__.rpartition(".")[2], command.__doc__
+        name, summary = command.__name__.rpartition(".")[2].rstrip("_"), command.__doc__
         subparser = commands.add_parser(name, help=summary, description=summary)
         command.add_arguments(subparser)
         subparser.set_defaults(run=command.run)

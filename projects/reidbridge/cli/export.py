@@ -32,7 +32,10 @@ def run(args: argparse.Namespace) -> None:
     if args.int8 and args.target == "fastreid":
         raise UserError("--int8 is for ONNX files, which fast-reid does not read.")
 
-    from reidbridge.deploy.exporters import EXPORTERS
+    from reidbridge.deploy.exporters.formats import EXPORTERS
+    from reidbridge.deploy.exporters.measured import last_site
 
     options = {"int8": args.int8} if args.int8 else {}
-    print(printable("\n".join(EXPORTERS[args.target](args.checkpoint, args.output, **options))))
+    lines = EXPORTERS[args.target](args.checkpoint, args.output, **options)
+    advice = last_site(args.checkpoint.expanduser()).advice
+    print(printable("\n".join(filter(None, [*lines, advice]))))

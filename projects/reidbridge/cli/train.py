@@ -45,6 +45,7 @@ def _config(args: argparse.Namespace) -> "CfgNode":
     from reidbridge.checkpoint.format import Checkpoint
     from reidbridge.checkpoint.sharing import with_its_run
     from reidbridge.config import load_config, with_choices
+    from reidbridge.deploy.runtimes import is_onnx
 
     overrides = [*args.opts, *args.more_opts]
     if args.config_file:
@@ -56,5 +57,8 @@ def _config(args: argparse.Namespace) -> "CfgNode":
             "Only --eval-only with MODEL.WEIGHTS can take the config from the checkpoint."
         )
     path = Path(weights).expanduser()
+    if is_onnx(path):
+        folder = path.with_name(f"{path.stem}_scores")
+        return load_config("configs/Base.yml", ["OUTPUT_DIR", folder, *overrides])
     own = with_its_run(Checkpoint.load(path), path).cfg
     return with_choices(own, ["OUTPUT_DIR", path.parent, *overrides])

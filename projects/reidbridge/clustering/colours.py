@@ -38,14 +38,14 @@ class ColourStripes(nn.Module):
 
 
 def colour_share(first: float, epoch: int, epochs: int) -> float:
-    """The colours' say in the clustering for an epoch, counted from 0. It fades to nothing."""
+    """The colours' weight in the clustering for an epoch, counted from 0. It fades to nothing."""
     return first * (1 - epoch / epochs) ** 2
 
 
-def with_colours(embeddings: Tensor, colours: Tensor, share: float) -> Tensor:
+def with_view(embeddings: Tensor, other: Tensor, share: float) -> Tensor:
     """[N, D + C] unit-length rows, whose cosines are a weighted mean of the centred views'."""
-    looks, tints = (F.normalize(view - view.mean(0)) for view in (embeddings, colours))
-    return torch.cat([(1 - share) ** 0.5 * looks, share**0.5 * tints], 1)
+    own, other = (F.normalize(view - view.mean(0)) for view in (embeddings, other))
+    return torch.cat([(1 - share) ** 0.5 * own, share**0.5 * other], 1)
 
 
 def _soft_bins(values: Tensor, bins: int) -> Tensor:

@@ -9,7 +9,7 @@ import torch
 from fastreid.utils import comm
 from scipy import sparse
 from scipy.cluster import hierarchy
-from scipy.spatial.distance import pdist, squareform
+from scipy.spatial.distance import squareform
 from sklearn.preprocessing import normalize
 from torch import Tensor
 
@@ -26,6 +26,7 @@ _PRIOR_TRACKS = 4  # at the mean of all cameras, in each camera's mean
 _STRANGER_PAIRS = 20_000
 _QUARTILE_GAP = 1.349  # in deviations of a normal distribution
 _MOST_COMPARED = 2048  # pieces of one cluster
+_RIVALRY = 1.0  # what a link loses for each of its ends, per unit by which a rival is better
 _NEVER = 1e9
 
 
@@ -47,7 +48,7 @@ class Pieces:
         self, points: Tensor, cameras: np.ndarray, tracks: Tracks, distributed: bool
     ) -> None:
         features, tracks = points.cpu().numpy(), tracks.with_lone_crops()
-        looks = _without_cameras_look(features, cameras, tracks.numbers)
+        looks = camera_centred(features, cameras, tracks.numbers)
         pieces = _cut_at_switches(looks, tracks)
         self._pieces: Tracks = comm.all_gather(pieces)[0] if distributed else pieces
         members = self._pieces.members()
@@ -64,17 +65,42 @@ class Pieces:
     def labels(self, of_rows: np.ndarray, all_return: bool = False) -> np.ndarray:
         """[N] from the rows' [M]. An unlinked piece is a class, or as a single crop -1.
 
-        Ranks join whoever has nobody nearer. So pieces must also be more alike than strangers,
-        and unless `all_return` in another piece, be comparable to the two halves of one.
+        A distance that goes by ranks also joins strangers who have no nearer neighbour. So linked
+        pieces must be more alike than strangers are, and unless everybody is known to return
+        (`all_return`), half as alike as the two halves of a track.
         """
         bar = _stranger_bar(self._looks, self._seen_by)
         if not all_return:
             bar = max(bar, _OF_OWN_HALVES * self._own_halves)
         clusters = _commonest(of_rows, self.owners)
-        people = _kept_apart(clusters, self._looks, self._pieces.together(), bar)
+        people = self._split(clusters, bar)
         labels = people[self._pieces.numbers]
         is_class = np.bincount(labels) > 1
         return np.where(is_class[labels], is_class.cumsum()[labels] - 1, -1)
+
+    def _split(self, clusters: np.ndarray, bar: float) -> np.ndarray:
+        """Cut each cluster of pieces below a mean cosine, and between those seen together."""
+        people, together = np.arange(len(clusters)), self._pieces.together()
+        for cluster in rows_by_label(clusters):
+            for pieces in np.array_split(cluster, len(cluster) // _MOST_COMPARED + 1):
+                if len(pieces) > 1:
+                    distances = 1 - self._contested_cosines(pieces)
+                    distances[together[pieces][:, pieces].toarray()] = _NEVER
+                    tree = hierarchy.linkage(squareform(distances, checks=False), "average")
+                    people[pieces] = pieces[hierarchy.fcluster(tree, 1 - bar, "distance") - 1]
+        return people
+
+    def _contested_cosines(self, pieces: np.ndarray) -> np.ndarray:
+        """[n, n], lowered where a piece has a better match in the other's camera, as in CSLS.
+
+        In its own camera, a piece's best match is as good as a usual track's other half.
+        """
+        cosines = self._looks[pieces] @ self._looks[pieces].T
+        np.fill_diagonal(cosines, self._own_halves)
+        cameras = np.unique(self._seen_by[pieces], return_inverse=True)[1]
+        best = np.stack([cosines[:, cameras == c].max(1) for c in range(cameras.max() + 1)], 1)
+        shortfall = best[:, cameras] - cosines
+        return cosines.clip(max=1) - _RIVALRY * (shortfall + shortfall.T)
 
 
 def _means(rows: np.ndarray, groups: list[np.ndarray]) -> np.ndarray:
@@ -91,7 +117,7 @@ def _cosine_of_halves(looks: np.ndarray, groups: list[np.ndarray]) -> float:
     return float(np.median((means[::2] * means[1::2]).sum(1)))
 
 
-def _without_cameras_look(rows: np.ndarray, cameras: np.ndarray, tracks: np.ndarray) -> np.ndarray:
+def camera_centred(rows: np.ndarray, cameras: np.ndarray, tracks: np.ndarray) -> np.ndarray:
     """Each row less its camera's mean, in which a track counts once however long it is."""
     weights = (1 / np.bincount(tracks)[tracks]).astype(rows.dtype)
     by_camera = sparse.csr_array((weights, (cameras, np.arange(len(rows)))))
@@ -151,18 +177,3 @@ def _commonest(labels: np.ndarray, owners: np.ndarray) -> np.ndarray:
     shape = (owners.max() + 1, labels.max() + 2)
     votes = sparse.csr_array((np.where(labels < 0, 0.01, 1), (owners, labels + 1)), shape)
     return votes.argmax(1) - 1
-
-
-def _kept_apart(
-    labels: np.ndarray, looks: np.ndarray, together: sparse.csr_array, bar: float
-) -> np.ndarray:
-    """Split each cluster of pieces between those seen together, and below a mean cosine."""
-    people = np.arange(len(labels))
-    for cluster in rows_by_label(labels):
-        for pieces in np.array_split(cluster, len(cluster) // _MOST_COMPARED + 1):
-            if len(pieces) > 1:
-                distances = pdist(looks[pieces], "sqeuclidean") / 2
-                distances[squareform(together[pieces][:, pieces].toarray())] = _NEVER
-                tree = hierarchy.linkage(distances, "average")
-                people[pieces] = pieces[hierarchy.fcluster(tree, 1 - bar, "distance") - 1]
-    return people

@@ -51,6 +51,12 @@ CONDITIONS = (
         "a backbone of fast-reid's",
         lambda v: not v["MODEL.BACKBONE.NAME"].startswith("timm/"),
     ),
+    Condition(
+        under("MODEL.BACKBONE", "BLOCKS STRIPES"),
+        "a ViT of timm's",
+        lambda v: v["MODEL.BACKBONE.NAME"].startswith("timm/"),
+    ),
+    when_any(("MODEL.JOIN_GUIDE",), "MODEL.GUIDE"),
     _with_backbone("WITH_SE", "resnet"),
     _with_backbone("WITH_NL", "resnet", "resnext"),
     _with_backbone("STRIDE_SIZE DROP_PATH_RATIO DROP_RATIO ATT_DROP_RATE", "vit"),

@@ -36,6 +36,8 @@ def add_reidbridge_config(cfg: CfgNode) -> None:
     cfg.SOLVER.ITERS_PER_EPOCH = 0
     # Replaces WARMUP_ITERS when above 0.
     cfg.SOLVER.WARMUP_EPOCHS = 0
+    # The momentum of a moving average that replaces the weights after each epoch; 0 has none.
+    cfg.SOLVER.EMA = 0.0
     # The newest periodic checkpoints to keep; 0 keeps all.
     cfg.SOLVER.CHECKPOINTS_KEPT = 0
     # Sample retrievals and clusters to store for the report; 0 stores no pictures.
@@ -52,6 +54,16 @@ def _add_model_keys(model: CfgNode) -> None:
     model.HEADS.SCALE = float(model.HEADS.SCALE)
     # "fastreid" or "torchvision": their ResNet stems pool one pixel apart.
     model.BACKBONE.STEM_POOL = "fastreid"
+
+    # Of a ViT of timm's: the first blocks to keep, 0 for all, and the horizontal stripes of
+    # patches whose means join the class token.
+    model.BACKBONE.BLOCKS = 0
+    model.BACKBONE.STRIPES = 0
+
+    # A model that training learns from, and that the verdict must beat.
+    model.GUIDE = ""
+    # Deploy the guide as a part of the trained model.
+    model.JOIN_GUIDE = True
 
     model.BN = CfgNode()
     # Separate statistics and affine weights for the reference, current and mixed rows.
@@ -89,7 +101,7 @@ def _add_cluster_keys(cfg: CfgNode) -> None:
     cfg.CLUSTER.CENTRE_CAMERAS = False
     # Apply those two as published, without asking whether people cross the cameras.
     cfg.CLUSTER.ASSUME_CROSSING = False
-    # The say that crops' colours have in a site's first clustering. It fades with the epochs.
+    # The weight of the colour histogram in a site's first clustering. It fades with the epochs.
     cfg.CLUSTER.COLOURS = 0.0
     # Read the true identities of TARGETS instead of clustering: an upper bound, not a method.
     cfg.CLUSTER.ORACLE = False

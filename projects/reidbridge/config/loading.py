@@ -11,8 +11,9 @@ import fastreid.config
 import yaml
 from fastreid.config import CfgNode
 
-from reidbridge.config.choices import chosen, leaves, record_layer
+from reidbridge.config.choices import chosen, layers, leaves, record_layer
 from reidbridge.config.defaults import CONFIG_VERSION, get_cfg
+from reidbridge.config.methods import methods
 from reidbridge.config.validation import validate
 from reidbridge.config.values import NAME_LISTS, convert, is_blank, untyped
 from reidbridge.config.yaml_text import Quoted, Setting, read_settings
@@ -30,18 +31,29 @@ def load_config(file: str | Path, overrides: Sequence[Any] = ()) -> CfgNode:
     cfg = get_cfg()
     record_layer(cfg)
     _merge_file(cfg, find_config(str(file), Path()), ())
-    return _without_resnet_keys(with_choices(cfg, overrides))
+    cfg = with_choices(cfg, overrides)
+    implied = _for_another_backbone(cfg)
+    for method in methods():
+        implied |= method.implied(dict(leaves(cfg)))
+    kept = implied.keys() - chosen(cfg)
+    return with_overrides(cfg, [word for key in kept for word in (key, implied[key])])
 
 
-def _without_resnet_keys(cfg: CfgNode) -> CfgNode:
-    """What a shipped config sets for its ResNet does not hold for a backbone of another family."""
-    name, own = cfg.MODEL.BACKBONE.NAME, chosen(cfg)
-    if "MODEL.BACKBONE.NAME" not in own or not name.startswith(_OTHER_FAMILIES):
-        return cfg
-    keys = {"MODEL.BACKBONE.STEM_POOL", "MODEL.BACKBONE.PRETRAIN_PATH"}
+def _for_another_backbone(cfg: CfgNode) -> dict[str, Any]:
+    """What a shipped config sets for its own backbone does not hold for one that the user chose."""
+    name = cfg.MODEL.BACKBONE.NAME
+    if "MODEL.BACKBONE.NAME" not in chosen(cfg):
+        return {}
+    keys = []
+    if name not in (
+        layer.values["MODEL.BACKBONE.NAME"] for layer in layers(cfg) if not layer.by_user
+    ):
+        keys += ["MODEL.BACKBONE.BLOCKS", "MODEL.BACKBONE.STRIPES"]
+    if name.startswith(_OTHER_FAMILIES):
+        keys += ["MODEL.BACKBONE.STEM_POOL", "MODEL.BACKBONE.PRETRAIN_PATH"]
     if name == "build_vit_backbone":  # GeM would cut off its token's negative half
-        keys.add("MODEL.HEADS.POOL_LAYER")
-    return with_overrides(cfg, [word for key in keys - own for word in (key, _defaults()[key])])
+        keys.append("MODEL.HEADS.POOL_LAYER")
+    return {key: _defaults()[key] for key in keys}
 
 
 def parse_config(text: str) -> CfgNode:

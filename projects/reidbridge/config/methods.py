@@ -22,10 +22,12 @@ class Keys:
         conditions: when keys, its own or shared ones, have an effect.
         read_by: for each of its loss heads, the keys that count only with a head that reads them.
         facts: those of `conditions.with_facts` that are different under its trainer.
+        implied: the values that the config's others call for, unless the user chose them.
         parts: the keys that name a registered part, each with its table in `reidbridge.registry`.
         site_rules: the keys that hold [SITE, KEY, VALUE, ...] lists.
         never_ignored: the keys that are refused when idle, whoever set them.
         private: the keys that name data or files, which a shared checkpoint leaves out.
+        models: the modules that define the networks and heads which its checkpoints name.
     """
 
     add: Callable[[CfgNode], None]
@@ -34,10 +36,12 @@ class Keys:
     conditions: tuple[Condition, ...] = ()
     read_by: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     facts: Callable[[Values], Values] = lambda _: {}
+    implied: Callable[[Values], Values] = lambda _: {}
     parts: Mapping[str, str] = field(default_factory=dict)
     site_rules: tuple[str, ...] = ()
     never_ignored: tuple[str, ...] = ()
     private: tuple[str, ...] = ()
+    models: tuple[str, ...] = ()
 
 
 @cache

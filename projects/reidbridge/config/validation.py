@@ -73,7 +73,7 @@ _RANGES = {
     **dict.fromkeys(_SHARES, SHARE),
     **dict.fromkeys(("INPUT.SIZE_TRAIN", "INPUT.SIZE_TEST"), _SIZE),
     **dict.fromkeys(("MODEL.PIXEL_MEAN", "MODEL.PIXEL_STD", "INPUT.REA.VALUE"), _COLOUR),
-    "CLUSTER.EPS": Range("between 0 and 1", lambda v: 0 <= v < 1),
+    **dict.fromkeys(("CLUSTER.EPS", "SOLVER.EMA"), Range("between 0 and 1", lambda v: 0 <= v < 1)),
     "DATASETS.HELD_OUT": Range("from 0 to 0.5", lambda v: 0 <= v <= 0.5),
     "MODEL.BACKBONE.LAST_STRIDE": Range("1 or 2", lambda v: v in (1, 2)),
     "SOLVER.STEPS": Range("a list of epochs", lambda v: _all_of(v, int)),

@@ -59,6 +59,11 @@ def file_of(crop: Crop) -> tuple[int, int, str]:
     return status.st_dev, status.st_ino, crop.digest
 
 
+def is_unchanged(path: str, digest: str) -> bool:
+    """Whether a crop that was read before is still there."""
+    return _digest(path) == digest
+
+
 def _digest(path: str) -> str | DamagedImage:
     try:
         content = read_file(path)

@@ -8,6 +8,8 @@ import numpy as np
 from reidbridge.data.crops import Crop, digest_of, numbered
 from reidbridge.data.tracks import Tracks
 
+Listed = tuple[str, str, int, int, int, int]  # path, digest, label, camera, track, moment
+
 
 @dataclass(frozen=True)
 class Pool:
@@ -40,6 +42,19 @@ class Pool:
             ),
             people=tuple((names[origin], identity) for origin, identity in labelled),
         )
+
+    @classmethod
+    def from_listing(cls, listing: Sequence[Listed]) -> "Pool":
+        paths, digests, *columns = zip(*listing, strict=True)
+        labels, cameras, tracks, moments = map(np.array, columns)
+        pool = cls([*paths], [*digests], labels, cameras, 0 * labels, Tracks(tracks, moments))
+        return pool.subset(np.arange(len(pool)))
+
+    def listing(self, labels: np.ndarray | None = None) -> list[Listed]:
+        """In plain values, for a checkpoint."""
+        tracks = self.tracks or Tracks(*np.full((2, len(self)), -1))
+        columns = self.labels if labels is None else labels, self.cameras, *vars(tracks).values()
+        return [*zip(self.paths, self.digests, *(c.tolist() for c in columns), strict=True)]
 
     def __len__(self) -> int:
         return len(self.paths)

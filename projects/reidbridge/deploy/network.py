@@ -2,23 +2,21 @@
 
 import hashlib
 from functools import cached_property
+from importlib import import_module
 from pathlib import Path
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
-from reidbridge.baselines import icarl  # noqa: F401  (like idm and krc, what a checkpoint may name)
 from reidbridge.checkpoint.format import Checkpoint
 from reidbridge.checkpoint.run_folder import RunFolder
 from reidbridge.checkpoint.weights import without_pretraining
 from reidbridge.config import with_overrides
+from reidbridge.config.methods import methods
 from reidbridge.data.resize import Resize
-from reidbridge.idm import meta_arch  # noqa: F401
-from reidbridge.krc import pair  # noqa: F401
-from reidbridge.modeling.interface import ReIDModel, flip_averaged, model_of_kind
+from reidbridge.modeling.interface import ReIDModel, flip_averaged, model_of_kind, unit_length
 from reidbridge.modeling.layers.norm import fold_norms
-from reidbridge.modeling.weights.files import tensors_in
+from reidbridge.modeling.weights.files import State, tensors_in
 
 
 def load_model(checkpoint: str | Path) -> ReIDModel:
@@ -36,12 +34,23 @@ def _file_of(checkpoint: str | Path) -> Path:
 
 
 def _model_in(saved: Checkpoint, path: Path) -> ReIDModel:
+    for module in (module for method in methods() for module in method.models):
+        import_module(module)
     kind = model_of_kind(saved.kind)
     cfg = with_overrides(without_pretraining(saved.cfg), ["MODEL.COMPILE", False])
     with torch.random.fork_rng(devices=[]):  # the caller's random numbers are not ours to use
         model = kind.build(kind.without_losses(cfg))
         model.load_weights(tensors_in(saved.model), path)
-    return model.eval()
+    return with_guide(model.eval(), saved.guide)
+
+
+def with_guide(model: ReIDModel, guide: State | None) -> ReIDModel:
+    """The model to score and deploy, given the `guide` of its checkpoint."""
+    if not guide:
+        return model
+    from reidbridge.deploy.joining import joined  # loads onnxruntime
+
+    return joined(model, guide)
 
 
 class Network(nn.Module):
@@ -61,7 +70,7 @@ class Network(nn.Module):
         self.eval().requires_grad_(False)
 
     def forward(self, images: Tensor) -> Tensor:
-        return F.normalize(flip_averaged(self.encoder, images, self.flip))
+        return unit_length(flip_averaged(self.encoder, images, self.flip))
 
     @cached_property
     def identifier(self) -> str:

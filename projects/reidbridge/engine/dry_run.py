@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from contextlib import closing
 from dataclasses import replace
 from datetime import timedelta
+from functools import partial
 from statistics import median
 
 import numpy as np
@@ -45,6 +46,10 @@ def dry_run(trainer: SiteTrainer, resume: bool) -> None:
         scorings = 1 + max(0, epochs - 1) // (site.cfg.TEST.EVAL_PERIOD or epochs + 1)
         scored = scored * scorings + 2 * len(site.held_out or ())
         seconds += site_steps * step + embedded * embedding + scored * scoring
+        if trainer.guide:
+            sample = site.current.paths[:_IMAGES]
+            guided = _seconds(partial(trainer.guide, sample)) / len(sample)
+            seconds += guided * (len(site.current) + scored * (1 + site.cfg.MODEL.JOIN_GUIDE))
         logger.info("%s: %s steps of %.2f s.", site.name, f"{site_steps:,}", step)
 
     memory = peak_memory(trainer.device)
@@ -97,6 +102,7 @@ def _checkpoint_bytes(trainer: SiteTrainer, sites: list[Site]) -> int:
     weights = _size(model.state_dict().values())
     moments = sum(_size(learner.parameters()) for learner in model.learners())
     moments *= 1 if options.OPT == "SGD" else 2
+    moments += weights * bool(options.EMA)
     solvers = [site.cfg.SOLVER for site in sites]
     written = sum(math.ceil(s.MAX_EPOCH / (s.CHECKPOINT_PERIOD or s.MAX_EPOCH)) for s in solvers)
     return min(written, options.CHECKPOINTS_KEPT or written) * (weights + moments) + 2 * weights

@@ -1,6 +1,8 @@
 """Scoring MODEL.WEIGHTS without training."""
 
 import logging
+from collections.abc import Sequence
+from pathlib import Path
 
 import torch
 from fastreid.utils import comm
@@ -9,7 +11,10 @@ from reidbridge.checkpoint.format import Progress
 from reidbridge.checkpoint.run_folder import write_record
 from reidbridge.checkpoint.sharing import with_its_run
 from reidbridge.checkpoint.weights import Weights, with_stem_pool, without_pretraining
+from reidbridge.config import CfgNode, with_overrides
 from reidbridge.data.readers.catalog import naming_all_missing
+from reidbridge.deploy.embedder import Embedder
+from reidbridge.deploy.runtimes import is_onnx
 from reidbridge.distributed import on_main
 from reidbridge.engine.trainer import SiteTrainer
 from reidbridge.errors import UserError
@@ -22,23 +27,40 @@ logger = logging.getLogger(__name__)
 def score_weights(trainer: SiteTrainer) -> None:
     if not trainer.cfg.MODEL.WEIGHTS:
         raise UserError("--eval-only needs weights. Add MODEL.WEIGHTS path/to/model_final.pth.")
-    weights = Weights(trainer.cfg.MODEL.WEIGHTS)
-    cfg = with_stem_pool(trainer.cfg, weights.stem_pool)
-    model = trainer.build_model(without_pretraining(cfg))
-    weights.load_into(model, cfg, for_scoring=True)
-    model.to(trainer.device).to(memory_format=torch.channels_last)
-
-    run = weights.ours and with_its_run(weights.ours, weights.path)  # knows a stream's test sets
-    plan = trainer.plan_type(cfg, run.progress if run and run.resumable else Progress())
+    path = Path(trainer.cfg.MODEL.WEIGHTS).expanduser()
+    cfg, evaluator, progress = (_of_onnx if is_onnx(path) else _of_checkpoint)(trainer, path)
+    plan = trainer.plan_type(cfg, progress)
     with naming_all_missing((name, "query") for name in cfg.DATASETS.TESTS):
         plan.read_tests()
     if not plan.tests:
         raise UserError("--eval-only has nothing to score. Name a test set in DATASETS.TESTS.")
 
-    folder = on_main(lambda: trainer.folder.for_scores(cfg))
+    evaluator.folder = folder = on_main(lambda: trainer.folder.for_scores(cfg))
     on_main(lambda: folder.write_config(cfg))
     with log_to_file(folder.log if comm.is_main_process() else None):
-        scores = Evaluator(cfg, trainer.extract, folder)(model, list(plan.tests.values()))
+        scores = evaluator(list(plan.tests.values()))
         protocols = {name: protocol(test, cfg.TEST) for name, test in plan.tests.items()}
         on_main(lambda: write_record(folder.results, {"datasets": scores, "protocols": protocols}))
         logger.info("The scores are in %s.", folder.results)
+
+
+def _of_checkpoint(trainer: SiteTrainer, path: Path) -> tuple[CfgNode, Evaluator, Progress]:
+    weights = Weights(path)
+    cfg = with_stem_pool(trainer.cfg, weights.stem_pool)
+    model = trainer.build_model(without_pretraining(cfg))
+    weights.load_into(model, cfg, for_scoring=True)
+    model.to(trainer.device).to(memory_format=torch.channels_last)
+    run = weights.ours and with_its_run(weights.ours, path)  # knows a stream's test sets
+    progress = run.progress if run and run.resumable else Progress()
+    return cfg, trainer.evaluator(model, run.guide if run else None), progress
+
+
+def _of_onnx(trainer: SiteTrainer, path: Path) -> tuple[CfgNode, Evaluator, Progress]:
+    """The file says how it is fed, so only the config's test sets and metrics count."""
+    cfg = with_overrides(trainer.cfg, ["TEST.FLIP.ENABLED", False])
+    embedder = Embedder(path, device=str(trainer.device), batch_size=cfg.TEST.IMS_PER_BATCH)
+
+    def embed(paths: Sequence[str]) -> torch.Tensor:
+        return torch.from_numpy(on_main(lambda: embedder(paths))).to(trainer.device)
+
+    return cfg, Evaluator(cfg, embed), Progress()

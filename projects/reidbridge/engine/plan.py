@@ -157,8 +157,14 @@ class Plan:
         """What results.json holds, once a site is finished."""
         history = self.progress.history
         evidence = {record.name: record.evidence for record in history if record.evidence}
+        optional = {
+            "advice": history[-1].advice,
+            "evidence": evidence,
+            "retention": history[-1].retention,
+            "guide": history[-1].guide_scores,
+        }
         return {
-            **({"evidence": evidence} if evidence else {}),
+            **{key: value for key, value in optional.items() if value},
             "datasets": history[-1].scores,
             "protocols": history[-1].protocols,
             "clustering": history[-1].clustering,

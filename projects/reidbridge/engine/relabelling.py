@@ -7,7 +7,7 @@ from torch import Tensor
 
 from reidbridge.checkpoint.format import Progress
 from reidbridge.checkpoint.run_folder import RunFolder
-from reidbridge.clustering.colours import ColourStripes, colour_share, with_colours
+from reidbridge.clustering.colours import ColourStripes, colour_share, with_view
 from reidbridge.clustering.labeller import label_site, statistics
 from reidbridge.data.batches import Purpose, generator
 from reidbridge.distributed import on_main
@@ -15,17 +15,25 @@ from reidbridge.engine.monitor import describe
 from reidbridge.engine.sites import Site
 from reidbridge.evaluation.extraction import Extractor
 from reidbridge.evaluation.thumbnails import sample_clusters, write_samples
+from reidbridge.modeling.losses.base import Guidance
 
 logger = logging.getLogger(__name__)
 
 
 def cluster_site(
-    site: Site, embeddings: Tensor, progress: Progress, extract: Extractor, folder: RunFolder
+    site: Site,
+    embeddings: Tensor,
+    guidance: Guidance | None,
+    progress: Progress,
+    extract: Extractor,
+    folder: RunFolder,
 ) -> np.ndarray:
     """[N] labels for [N, D] embeddings. Their statistics go to `progress`, samples to `folder`."""
     cfg, pool = site.cfg, site.current
     if share := colour_share(cfg.CLUSTER.COLOURS, progress.epoch, cfg.SOLVER.MAX_EPOCH):
-        embeddings = with_colours(embeddings, extract(ColourStripes(), pool.paths), share)
+        embeddings = with_view(embeddings, extract(ColourStripes(), pool.paths), share)
+    if guidance:
+        embeddings = with_view(embeddings, *guidance)
     rng = generator(cfg, Purpose.CLUSTERING, site.number, progress.epoch)
     labels = label_site(cfg, progress.labeller, embeddings, pool, site.capacity, rng)
     labels[progress.sitting_out] = -1

@@ -31,10 +31,11 @@ class PlannedSite:
     entries: tuple[str, ...]
     unlabelled: bool = False
     source: "PlannedSite | None" = None  # labelled data for the reference half
+    visit: int = 1  # an entry comes up again when new footage has been added to it
 
     @property
     def name(self) -> str:
-        return " + ".join(self.entries)
+        return " + ".join(self.entries) + f" ({self.visit})" * (self.visit > 1)
 
 
 @dataclass(frozen=True)
@@ -123,6 +124,7 @@ class SiteReader:
         )
         if planned.number in self.known and planned.number not in self.progress.left_out:
             found = [*map(_as_in_version_1, planned.entries, found)]
+        found = [self._without_earlier(planned, crops) for crops in found]
         found = [self._without_tests(planned, crops, labelled) for crops in found]
         if source:
             found = [limit_identities(crops, data.MAX_IDENTITIES) for crops in found]
@@ -138,6 +140,23 @@ class SiteReader:
             f", {pool.tracks.count:,} tracks" if pool.tracks else "",
         )
         return pool
+
+    def _without_earlier(self, planned: PlannedSite, crops: list[Crop]) -> list[Crop]:
+        """Crops that an earlier run learnt or held out would count as new people, and as unseen."""
+        for record in self.progress.history[: planned.number]:
+            known = {digest for _, digest, *_ in (*record.crops, *record.held_out)}
+            new = [crop for crop in crops if crop.digest not in known]
+            if not record.inherited or len(new) == len(crops):
+                continue
+            if len(new) < 2:
+                raise UserError(
+                    f"The site {planned.name} repeats the images of {record.name}; its people "
+                    "would count as new ones.\nWith KRC.FROM_RUN, list new sites or add new footage."
+                )
+            count = f"{len(crops) - len(new):,}"
+            logger.info("%s: %s images are of %s, and left out.", planned.name, count, record.name)
+            crops = new
+        return crops
 
     def _without_tests(self, planned: PlannedSite, crops: list[Crop], labelled: bool) -> list[Crop]:
         if planned.number not in self.known:

@@ -11,6 +11,7 @@ from torch.nn.parallel import DistributedDataParallel
 from reidbridge.config import CfgNode
 from reidbridge.device import autocast, memory_advice, reduced_precision
 from reidbridge.distributed import average_over_ranks
+from reidbridge.engine.averaging import MovingAverage
 from reidbridge.engine.solver import build_optimizer
 from reidbridge.modeling.interface import Batch, ReIDModel
 from reidbridge.modeling.layers.norm import running_statistics
@@ -32,6 +33,7 @@ class TrainingStep:
         self.dtype = reduced_precision(self.device, cfg.SOLVER.AMP.ENABLED)
         self.optimizer = build_optimizer(cfg.SOLVER, model.learners())
         self.scaler = torch.amp.GradScaler(self.device.type, enabled=self.dtype == torch.float16)
+        self.average = MovingAverage(model.working, cfg.SOLVER.EMA) if cfg.SOLVER.EMA else None
         self.forward: nn.Module = model
         if comm.get_world_size() > 1:
             self.forward = DistributedDataParallel(
@@ -60,7 +62,13 @@ class TrainingStep:
         if comm.get_world_size() > 1:
             average_over_ranks(running_statistics(self.model))
         self.model.after_step()
+        if self.average:
+            self.average.update(steps_done)
         return {name: value.detach() for name, value in {**values, "total_loss": total}.items()}
+
+    def end_epoch(self) -> None:
+        if self.average:
+            self.average.replace_weights()
 
     def _freeze(self, frozen: bool) -> list[nn.Parameter]:
         """As in fast-reid, MODEL.FREEZE_LAYERS keep their weights and statistics at first."""
@@ -89,7 +97,10 @@ class TrainingStep:
             for name, parameter in self.model.named_parameters()
             if parameter in self.optimizer.state
         }
-        return {"optimizer": moments, "scaler": self.scaler.state_dict()}
+        state = {"optimizer": moments, "scaler": self.scaler.state_dict()}
+        if self.average:
+            state["average"] = {name: value.cpu() for name, value in self.average.state.items()}
+        return state
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         for name, moments in state["optimizer"].items():
@@ -101,5 +112,7 @@ class TrainingStep:
                 else torch.empty_like(parameter).copy_(value)
                 for key, value in moments.items()
             }
+        if self.average:
+            self.average.load(state["average"])
         if state["scaler"]:
             self.scaler.load_state_dict(state["scaler"])

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing, contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,11 +20,14 @@ from reidbridge.config import CfgNode
 from reidbridge.data.batches import Half, Purpose, epoch_batches, generator, sampled_half
 from reidbridge.data.loader import ImageLoader
 from reidbridge.data.pool import Pool
+from reidbridge.deploy.network import with_guide
 from reidbridge.device import choose_device, reduced_precision
 from reidbridge.distributed import held_on_main, on_main
 from reidbridge.engine.divergence import check_sound
+from reidbridge.engine.guide import Guide
 from reidbridge.engine.hooks import PatientStorage, check_hooks
 from reidbridge.engine.interrupts import StopRequests, handling_stop_signals
+from reidbridge.engine.judging import judge_site
 from reidbridge.engine.monitor import Monitor, describe
 from reidbridge.engine.pace import Pace
 from reidbridge.engine.plan import Plan
@@ -39,8 +43,9 @@ from reidbridge.evaluation.scoring import Scores
 from reidbridge.logs import log_to_file
 from reidbridge.modeling.baseline import PairedBaseline
 from reidbridge.modeling.interface import ReIDModel
-from reidbridge.modeling.losses.base import Labelling
+from reidbridge.modeling.losses.base import Guidance, Labelling
 from reidbridge.modeling.teacher import build_model
+from reidbridge.modeling.weights.files import State
 from reidbridge.registry import TRAINER_REGISTRY
 
 logger = logging.getLogger(__name__)
@@ -75,6 +80,8 @@ class SiteTrainer(TrainerBase):
         self.loader = ImageLoader.from_config(cfg, self.device)
         self.extract = Extractor(cfg, self.loader)
         self.stop_requests = StopRequests()
+        self.guide: Guide | None = None
+        self.joined: State | None = None  # the guide, as the last finished site deploys it
 
     # What a method decides.
 
@@ -139,16 +146,21 @@ class SiteTrainer(TrainerBase):
         Args:
             site: the site whose last epoch has ended.
         """
+        self._join_guide(site)
+        tests = self.plan.tests_due()
         record = SiteRecord(
             site.name,
             scores=self.evaluate(),
-            protocols={test.name: protocol(test, self.cfg.TEST) for test in self.plan.tests_due()},
+            protocols={test.name: protocol(test, self.cfg.TEST) for test in tests},
             clustering=self.progress.clustering,
             epochs=self.progress.epoch,
+            pictures=site.current.pictures,
         )
-        if site.held_out:
-            before = self.progress.before
-            record.evidence = self._evaluator().evidence(self.model, site.held_out, before)
+        if self.guide:
+            record.guide_scores = Evaluator(self.cfg, self.guide)(tests, "The guide's scores")
+        if not site.current.labelled:
+            record.crops = site.current.listing(self.classes(site))
+        judge_site(site, record, self.progress, self.evaluator(self.model, self.joined))
         self.plan.describe(site, record)
         return record
 
@@ -168,6 +180,10 @@ class SiteTrainer(TrainerBase):
         """The classifier row at which the site's own classes begin."""
         return site.source.classes if site.source else self.progress.classes
 
+    def classes(self, site: Site) -> np.ndarray:
+        """`labels` as rows of the classifier."""
+        return np.where(self.labels < 0, -1, self.labels + self.first_class(site))
+
     def embed(self, network: PairedBaseline, pool: Pool) -> torch.Tensor:
         """[N, D], in the precision of training."""
         dtype = reduced_precision(self.device, self.cfg.SOLVER.AMP.ENABLED)
@@ -175,12 +191,17 @@ class SiteTrainer(TrainerBase):
 
     def evaluate(self) -> dict[str, Scores]:
         """Score the model as it is, and record that."""
-        scores = self._evaluator()(self.model, self.plan.tests_due())
+        scores = self.evaluator(self.model, self.joined)(self.plan.tests_due())
         if scores:
             self.monitor.record(
                 {f"{name}/{key}": scores[name][key] for name in scores for key in ("mAP", "Rank-1")}
             )
         return scores
+
+    def evaluator(self, model: ReIDModel, guide: State | None) -> Evaluator:
+        """Of a model as it is deployed, with any guide that is joined to it."""
+        embed = partial(self.extract, with_guide(model, guide), flip=self.cfg.TEST.FLIP.ENABLED)
+        return Evaluator(self.cfg, embed, self.folder)
 
     def register_hooks(self, hooks: Iterable[HookBase | None]) -> None:
         """fast-reid's hooks. For them, `iter` and `epoch` count on from site to site."""
@@ -205,8 +226,11 @@ class SiteTrainer(TrainerBase):
         return self.plan.results()
 
     def begin(self, start: Start) -> None:
-        """Take up its plan and its model."""
+        """Adopt the plan, the model and the guide that the run starts with."""
         self.plan, self.cfg, self.sites = start.plan, start.plan.cfg, start.sites
+        self.joined = start.saved and start.saved.guide
+        if self.cfg.MODEL.GUIDE and self.sites:
+            self.guide = Guide(self.sites[0], self.progress, self.device)
         self.model = start.model(self.build_model)
         self.model.to(self.device).to(memory_format=torch.channels_last).train()
 
@@ -267,7 +291,9 @@ class SiteTrainer(TrainerBase):
 
     def _begin_site(self, site: Site) -> None:
         if site.held_out:
-            self.progress.before = self._evaluator().track_scores(self.model, site.held_out)
+            own = self.evaluator(self.model, self.joined)
+            baseline = Evaluator(self.cfg, self.guide) if self.guide else own
+            self.progress.before = baseline.on_tracks(site.held_out)[0]
         if site.source and not site.number:
             self.progress.start_site(0, site.source.people)
         self.progress.start_site(self.first_class(site), site.current.people)
@@ -297,6 +323,7 @@ class SiteTrainer(TrainerBase):
                 self.after_step()
                 self.iter = progress.iteration
                 self._stop_if_asked(site)
+        self.step.end_epoch()
         logger.info("%s  %s", title, describe(self.monitor.end_epoch()))
         progress.epoch, progress.step = progress.epoch + 1, 0
         self.after_epoch()
@@ -304,15 +331,16 @@ class SiteTrainer(TrainerBase):
     def batches(self, site: Site, steps: range) -> Generator[dict[str, Any], None, None]:
         """This rank's, for those steps of the epoch that the run is in."""
         first_class, position = self.first_class(site), (site.number, self.progress.epoch)
-        rows = np.where(self.labels < 0, -1, self.labels + first_class)
+        rows = self.classes(site)
         rng = generator(site.cfg, Purpose.CURRENT, *position)
         halves = [sampled_half(site.cfg, site.current, rows, self.plan.half_size, rng)]
         if pool := self.reference(site):
             rng = generator(site.cfg, Purpose.REFERENCE, *position)
             halves.insert(0, self.reference_half(site, pool, rng))
-        classes = {"first_class": first_class, "classes": int(rows.max()) + 1}
+        shared: dict[str, Any] = {"first_class": first_class, "classes": int(rows.max()) + 1}
+        shared["guidance"] = self._guidance(site)
         with closing(epoch_batches(site.cfg, self.loader, halves, *position, steps)) as batches:
-            yield from (batch | classes for batch in batches)
+            yield from (batch | shared for batch in batches)
 
     def _relabel(self, site: Site) -> None:
         """Cluster the site unless it is labelled, and rewrite its rows of the classifier."""
@@ -324,19 +352,25 @@ class SiteTrainer(TrainerBase):
             else self._cluster(site, torch.cat([*embeddings.values()], 1))
         )
         self.progress.labels = labels
-        rows = torch.where(labels < 0, -1, labels + first_class).to(self.device)
+        rows = torch.from_numpy(self.classes(site)).to(self.device)
         cameras = torch.from_numpy(pool.cameras).to(self.device)
         for learner, own in embeddings.items():
             learner.relabel(Labelling(F.normalize(own), rows, cameras, first_class))
         self.model.after_relabel()
 
     def _cluster(self, site: Site, embeddings: torch.Tensor) -> np.ndarray:
-        labels = cluster_site(site, embeddings, self.progress, self.extract, self.folder)
+        guidance = self._guidance(site)
+        labels = cluster_site(site, embeddings, guidance, self.progress, self.extract, self.folder)
         self.monitor.record(self.progress.clustering)
         return labels
 
-    def _evaluator(self) -> Evaluator:
-        return Evaluator(self.cfg, self.extract, self.folder)
+    def _guidance(self, site: Site) -> Guidance | None:
+        return self.guide.guidance(site, self.progress.epoch) if self.guide else None
+
+    def _join_guide(self, site: Site) -> None:
+        earlier, self.joined = self.joined, None
+        if self.guide and self.cfg.MODEL.JOIN_GUIDE:
+            self.joined = self.guide.fitted(site.current, self.labels, earlier)
 
     def _stop_if_asked(self, site: Site) -> None:
         if number := self.stop_requests.agreed():
@@ -348,15 +382,16 @@ class SiteTrainer(TrainerBase):
         self.monitor.read_losses()
         check_sound(model, self.extract, site.current)
         solver = self.step.state_dict() if progress.within_site else None
-        checkpoint = Checkpoint(model.kind, model.state_dict(), self.cfg, progress, solver)
+        checkpoint = Checkpoint(
+            model.kind, model.state_dict(), self.cfg, progress, solver, self.joined
+        )
         on_main(lambda: checkpoint.save(self.folder.checkpoint(progress.iteration)))
         on_main(lambda: self.folder.keep_newest(kept, progress.iteration))
 
     def _save_final(self) -> None:
         """What a later run needs of this one, the file to pass on, and the results."""
-        whole = Checkpoint(
-            self.model.kind, without_loss_memories(self.model), self.cfg, self.progress
-        )
+        weights = without_loss_memories(self.model)
+        whole = Checkpoint(self.model.kind, weights, self.cfg, self.progress, guide=self.joined)
         on_main(lambda: whole.save(self.folder.state))
         on_main(lambda: shareable(whole).save(self.folder.final))
         self._write_results()

@@ -92,6 +92,11 @@ def erase_rows(path: Path, rows: Iterable[int]) -> None:
     progress.exemplars = [kept for kept in progress.exemplars if kept[1] not in progress.erased]
     progress.people = {r: name for r, name in progress.people.items() if r not in progress.erased}
     progress.labeller = {}
+    for record in progress.history:  # the digest stays, so that no later run takes the crop as new
+        record.crops = [
+            ("", crop[1], -1, 0, -1, -1) if crop[2] in progress.erased else crop
+            for crop in record.crops
+        ]
     saved.save(path)
 
 

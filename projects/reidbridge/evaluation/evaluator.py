@@ -1,12 +1,12 @@
 """Scoring a model on test sets, in float32 so that a checkpoint gives its run's score anywhere."""
 
 import logging
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import torch
 from tabulate import tabulate
-from torch import Tensor, nn
+from torch import Tensor
 
 from reidbridge.checkpoint.run_folder import RunFolder
 from reidbridge.config import CfgNode
@@ -14,52 +14,43 @@ from reidbridge.data.crops import digest_of, numbered
 from reidbridge.data.pool import Pool
 from reidbridge.data.scoring_set import ScoringSet
 from reidbridge.distributed import on_main
-from reidbridge.evaluation.evidence import HeldOutTracks, compare
-from reidbridge.evaluation.extraction import Extractor
+from reidbridge.evaluation.evidence import HeldOutTracks
 from reidbridge.evaluation.ranking import Labels
 from reidbridge.evaluation.scoring import Scores, score
 from reidbridge.evaluation.thumbnails import sample_retrievals, write_samples
 
 logger = logging.getLogger(__name__)
 
-_EVIDENCE = (
-    "On %(tracks)d held-out tracks the model scored %(before).1f before training and %(after).1f "
-    "after. The verdict: %(verdict)s."
-)
+Embed = Callable[[Sequence[str]], Tensor]  # image files to [N, D], the same on every rank
 
 
 class Evaluator:
-    def __init__(self, cfg: CfgNode, extract: Extractor, folder: RunFolder) -> None:
-        self.options, self.extract, self.folder = cfg.TEST, extract, folder
+    """Scores whatever `embed` stands for. With a `folder`, it stores sample retrievals there."""
 
-    def __call__(self, model: nn.Module, tests: Sequence[ScoringSet]) -> dict[str, Scores]:
+    def __init__(self, cfg: CfgNode, embed: Embed, folder: RunFolder | None = None) -> None:
+        self.options, self.embed, self.folder = cfg.TEST, embed, folder
+
+    def __call__(self, tests: Sequence[ScoringSet], title: str = "Scores") -> dict[str, Scores]:
         """Scores by entry, the same on every rank."""
         scores, retrievals = {}, {}
         for test in tests:
-            scores[test.name], retrievals[test.name] = self._score(model, test)
-        if scores and self.options.SAMPLES:
-            on_main(lambda: write_samples(self.folder.retrievals, retrievals))
+            scores[test.name], retrievals[test.name] = self._score(test)
+        if scores and self.options.SAMPLES and (folder := self.folder):
+            on_main(lambda: write_samples(folder.retrievals, retrievals))
         if scores:
-            _log_table(scores)
+            _log_table(title, scores)
         return scores
 
-    def track_scores(self, model: nn.Module, held_out: Pool) -> list[float]:
+    def on_tracks(self, held_out: Pool) -> tuple[list[float], dict[str, float]]:
+        """Each track's score, and the threshold that the tracks give."""
         tracks = HeldOutTracks(held_out)
-        return tracks.scores(self.extract(model, tracks.paths, self.options.FLIP.ENABLED))
+        embeddings = self.embed(tracks.paths)
+        return tracks.scores(embeddings), tracks.threshold(embeddings)
 
-    def evidence(self, model: nn.Module, held_out: Pool, before: list[float]) -> dict[str, Any]:
-        """How the model compares with the one whose `track_scores` were `before`."""
-        tracks = HeldOutTracks(held_out)
-        embeddings = self.extract(model, tracks.paths, self.options.FLIP.ENABLED)
-        found = compare(before, tracks.scores(embeddings)) | tracks.threshold(embeddings)
-        level = logging.WARNING if found["verdict"] == "worse" else logging.INFO
-        logger.log(level, _EVIDENCE, found)
-        return found
-
-    def _score(self, model: nn.Module, test: ScoringSet) -> tuple[Scores, list[Any]]:
+    def _score(self, test: ScoringSet) -> tuple[Scores, list[Any]]:
         crops = [*test.query, *test.gallery]
         paths = [crop.path for crop in crops]
-        embeddings = self.extract(model, list(dict.fromkeys(paths)), self.options.FLIP.ENABLED)
+        embeddings = self.embed(list(dict.fromkeys(paths)))
         if len(embeddings) < len(paths):
             embeddings = embeddings[numbered(paths)]
 
@@ -100,13 +91,13 @@ def protocol(test: ScoringSet, options: CfgNode) -> str:
     return digest_of(repr(facts).encode())
 
 
-def _log_table(scores: dict[str, Scores]) -> None:
+def _log_table(title: str, scores: dict[str, Scores]) -> None:
     rows = [
         {"Test set": name}
         | {key: value for key, value in found.items() if key != "same_camera_rule"}
         for name, found in scores.items()
     ]
-    logger.info("Scores:\n%s", tabulate(rows, "keys", "pipe", floatfmt=".2f"))
+    logger.info("%s:\n%s", title, tabulate(rows, "keys", "pipe", floatfmt=".2f"))
     for name, found in scores.items():
         if not found["same_camera_rule"]:
             logger.info("%s has one camera or none: scored without the same-camera rule.", name)

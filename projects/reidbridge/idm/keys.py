@@ -66,4 +66,5 @@ KEYS = Keys(
         when(("MODEL.IDM.BETA_ALPHA",), "MODEL.IDM.MIXER", "beta"),
     ),
     read_by=_READ_BY,
+    models=("reidbridge.idm.meta_arch",),
 )

@@ -64,6 +64,21 @@ def _add(cfg: CfgNode) -> None:
     cfg.MODEL.LOSSES.REHEARSAL.TRIPLET = "soft"
 
 
+def _implied(values: Values) -> Values:
+    """KRC.FROM_RUN makes a stream of a recipe for one site, which ends each site as one network."""
+    has_source = values["DATASETS.NAMES"] and values["DATASETS.TARGETS"]
+    if not values["KRC.FROM_RUN"] or values["TRAINER"] != "SiteTrainer" or has_source:
+        return {}
+    return {
+        "TRAINER": "KRCTrainer",
+        "KRC.DISTILLATION": "relations",
+        "KRC.REFRESH": False,
+        "KRC.MERGE": 0.25,
+        "KRC.EXEMPLARS.IDENTITIES": 500,
+        "KRC.EXEMPLARS.PER_IDENTITY": 8,
+    }
+
+
 def _is_stream(values: Values) -> bool:
     return derives_from(values["TRAINER"], "KRCTrainer")
 
@@ -130,8 +145,10 @@ KEYS = Keys(
         "RelationLoss": ("MODEL.LOSSES.RELATIONS.",),
     },
     facts=_facts,
+    implied=_implied,
     parts={"KRC.EXEMPLARS.SELECTOR": "EXEMPLAR_SELECTOR_REGISTRY"},
     site_rules=("KRC.PER_SITE",),
     never_ignored=("KRC.FROM_RUN",),  # starting afresh is never what was meant
     private=under("KRC", "FROM_RUN PER_SITE SITE_TEST"),
+    models=("reidbridge.krc.pair",),
 )

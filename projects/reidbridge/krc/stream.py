@@ -1,6 +1,7 @@
 """The plan of a stream: its sites in order, their test sets, and the run that it may continue."""
 
 import logging
+import re
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from reidbridge.checkpoint.run_folder import RunFolder
 from reidbridge.config import CfgNode, differences
 from reidbridge.data.batch_sizes import check_batch_size
 from reidbridge.data.crops import MissingSplit
+from reidbridge.data.pool import Pool
 from reidbridge.data.readers.catalog import Entry
 from reidbridge.data.scoring_set import ScoringSet, read_scoring_set
 from reidbridge.distributed import on_main
@@ -21,6 +23,7 @@ from reidbridge.evaluation.evaluator import protocol
 from reidbridge.krc import transfer
 from reidbridge.krc.distillation import with_distillation
 from reidbridge.krc.exemplars import ExemplarStore
+from reidbridge.krc.first_run import as_stream, crops_still_there
 from reidbridge.krc.per_site import site_configs
 from reidbridge.krc.selection import build_selector
 from reidbridge.modeling.losses.base import loss_heads
@@ -31,6 +34,7 @@ _NETWORK_KEYS = (
     "TRAINER",
     "MODEL.META_ARCHITECTURE",
     "MODEL.BACKBONE.",
+    "MODEL.BN.PER_DOMAIN",
     "MODEL.HEADS.",
     "MODEL.PIXEL_",
     "MODEL.IDM.STAGE",
@@ -50,6 +54,8 @@ class StreamPlan(Plan):
         super().__init__(cfg, progress)
         self.store = self._found_in = ExemplarStore(RunFolder(cfg.OUTPUT_DIR).path)
         self._site_tests: dict[int, ScoringSet] = {}
+        # By site, the crops that exemplars are yet to be chosen from: a run of one site keeps none.
+        self.candidates: dict[int, Pool] = {}
 
     @classmethod
     def starting_point(cls, cfg: CfgNode) -> Checkpoint | None:
@@ -61,7 +67,7 @@ class StreamPlan(Plan):
                 f"KRC.FROM_RUN: there is no {folder.final}.\n"
                 "Name the OUTPUT_DIR of a finished run; finish a stopped one with --resume first."
             )
-        earlier = first_intact(files)
+        earlier = as_stream(first_intact(files))
         earlier.progress.records = 0
         for record in earlier.progress.history:
             record.inherited = True
@@ -69,7 +75,11 @@ class StreamPlan(Plan):
 
     @property
     def halves(self) -> int:
-        return 1 if self.cfg.KRC.REFERENCE == "none" else 2
+        reference, first = self.cfg.KRC.REFERENCE, len(self._inherited)
+        if reference == "exemplars" and first:
+            kept = any(site < first for *_, site in self.progress.exemplars)
+            return 2 if kept or self.candidates else 1
+        return 1 if reference == "none" else 2
 
     @property
     def exemplars_drawn(self) -> int:
@@ -79,7 +89,9 @@ class StreamPlan(Plan):
     def check_config(self) -> None:
         cfg, data = self.cfg, self.cfg.DATASETS
         self.check_trainable()
-        names = self._site_names
+        # The entry of a site whose crops are known may have grown since.
+        names = [record.name for record in self._inherited if not record.crops]
+        names += [*data.NAMES, *data.TARGETS]
         if repeated := [name for at, name in enumerate(names) if name in names[:at]]:
             raise _repeated_site(repeated[0], repeated[0])
         if cfg.KRC.REFERENCE == "source" and not (data.NAMES or cfg.KRC.FROM_RUN):
@@ -95,16 +107,20 @@ class StreamPlan(Plan):
         instances = [cfg.DATALOADER.NUM_INSTANCE]
         if cfg.KRC.REFERENCE == "exemplars":
             instances.append(self.exemplars_drawn)
-        check_batch_size(cfg, self.halves, instances)
+        check_batch_size(cfg, 1 if cfg.KRC.REFERENCE == "none" else 2, instances)
 
     def check_continues(self, earlier: Checkpoint) -> None:
         folder = _previous_folder(self.cfg).path
-        if changed := differences(earlier.cfg, self.cfg, _NETWORK_KEYS, INCIDENTAL_KEYS):
+        of_one_site = earlier.cfg.TRAINER == "SiteTrainer"
+        free = (*INCIDENTAL_KEYS, *["TRAINER"] * of_one_site)
+        if changed := differences(earlier.cfg, self.cfg, _NETWORK_KEYS, free):
             raise UserError(
                 f"KRC.FROM_RUN: {folder} does not fit this config: {some(changed, 3)}.\n"
                 "Use that run's config, or start a new stream from its weights with MODEL.WEIGHTS."
             )
-        if self.cfg.KRC.REFERENCE == "exemplars" and not earlier.progress.exemplars:
+        if self.cfg.KRC.REFERENCE == "exemplars" and of_one_site:
+            self.candidates = on_main(lambda: crops_still_there(earlier.progress))
+        elif self.cfg.KRC.REFERENCE == "exemplars" and not earlier.progress.exemplars:
             raise UserError(
                 f"KRC.FROM_RUN: {folder} kept no exemplars. "
                 f"Set KRC.REFERENCE {earlier.cfg.KRC.REFERENCE}."
@@ -135,7 +151,9 @@ class StreamPlan(Plan):
             zip(names, site_configs(self.cfg, names), strict=True)
         ):
             source = planned[0] if number and cfg.KRC.REFERENCE == "source" else None
-            planned.append(PlannedSite(number, cfg, (name,), name in data.TARGETS, source))
+            visit = 1 + sum(re.sub(r" \(\d+\)$", "", other) == name for other in names[:number])
+            unlabelled = name in data.TARGETS
+            planned.append(PlannedSite(number, cfg, (name,), unlabelled, source, visit))
         return planned[first:]
 
     def read_tests(self) -> None:
@@ -147,7 +165,7 @@ class StreamPlan(Plan):
             for number, record in enumerate(self.progress.history)
         }
         for planned in self.remaining():
-            name = named[planned.number] or planned.name
+            name = named[planned.number] or planned.entries[0]
             found[planned.number] = self.tests.get(name) or on_main(partial(_own_test, planned))
         # An entry of TESTS may spell a site's test set in another way.
         spelt = {test.fingerprint: test for test in self.tests.values()}
@@ -177,7 +195,9 @@ class StreamPlan(Plan):
         history, exemplars = self.progress.history, self.progress.exemplars
         on_main(lambda: self._found_in.check(exemplars))
         for number, record in enumerate(history):
-            digests = (Path(file).stem for file, *_, site in exemplars if site == number)
+            digests = [Path(file).stem for file, *_, site in exemplars if site == number]
+            if number in self.candidates:
+                digests = self.candidates[number].digests
             reader.check_not_tested(number, f"the exemplars of {record.name}", digests)
         sites = super().read_sites(reader)
         pictures = {record.pictures: record.name for record in history}
@@ -204,7 +224,7 @@ class StreamPlan(Plan):
 
     def describe(self, site: Site, record: SiteRecord) -> None:
         seen = {number: test.name for number, test in self._seen().items()}
-        record.pictures, record.test = site.current.pictures, seen.get(site.number)
+        record.test = seen.get(site.number)
         record.seen = [seen.get(number) for number in range(site.number + 1)]
         record.unseen = [test.name for test in self._unseen()]
 
@@ -231,7 +251,7 @@ def _own_test(planned: PlannedSite) -> ScoringSet | None:
     if planned.cfg.KRC.SITE_TEST:
         return read_scoring_set(Entry(planned.cfg.KRC.SITE_TEST))
     try:
-        entry = Entry(planned.name)
+        entry = Entry(planned.entries[0])
         return read_scoring_set(entry) if entry.is_split else None
     except MissingSplit:
         return None

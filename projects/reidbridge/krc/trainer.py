@@ -46,6 +46,8 @@ class KRCTrainer(SiteTrainer):
 
     def before_train(self) -> None:
         on_main(self.plan.take_over_exemplars)
+        for number, pool in self.plan.candidates.items():
+            self._keep_exemplars(self.cfg, number, pool, pool.labels)
         super().before_train()
 
     def after_train(self) -> None:
@@ -53,7 +55,8 @@ class KRCTrainer(SiteTrainer):
         logger.info("%s", transfer.describe(self.plan.results()["lifelong"]))
 
     def reference(self, site: Site) -> Pool | None:
-        if self.cfg.KRC.REFERENCE == "exemplars" and self.progress.exemplars:
+        rehearses = self.cfg.KRC.REFERENCE == "exemplars" and self.plan.halves == 2
+        if rehearses and self.progress.exemplars:
             return self.plan.store.pool(self.progress.exemplars)
         return site.source
 
@@ -84,7 +87,7 @@ class KRCTrainer(SiteTrainer):
         record = super().finish_site(site)
         record.had_memory = had_memory
         if self.cfg.KRC.REFERENCE == "exemplars":
-            self._keep_exemplars(site)
+            self._keep_exemplars(site.cfg, site.number, site.current, self.classes(site))
         if self.cfg.KRC.FORWARD_TRANSFER and site.number and record.test:
             record.alone = self._train_alone(site, record.test)
         return record
@@ -99,18 +102,17 @@ class KRCTrainer(SiteTrainer):
         ]
         self.model.gate = on_main(lambda: MemoryGate.telling_apart(*sides)).to(self.device)
 
-    def _keep_exemplars(self, site: Site) -> None:
+    def _keep_exemplars(self, cfg: CfgNode, site: int, pool: Pool, classes: np.ndarray) -> None:
         """At an unlabelled site, the last epoch's clusters stand in for identities."""
-        labelled = np.flatnonzero(self.labels >= 0)
-        embeddings = F.normalize(self.embed(self.model.working, site.current))[labelled]
-        rng = generator(site.cfg, Purpose.EXEMPLARS, site.number)
+        labelled = np.flatnonzero(classes >= 0)
+        embeddings = F.normalize(self.embed(self.model.working, pool))[labelled]
+        labels = classes[labelled] - classes[labelled].min()
+        rng = generator(cfg, Purpose.EXEMPLARS, site)
 
         def keep() -> list[Any]:
-            chosen = build_selector(site.cfg)(embeddings, self.labels[labelled], rng)
+            chosen = build_selector(cfg)(embeddings, labels, rng)
             rows = labelled[torch.as_tensor(chosen).cpu().numpy()]
-            return self.plan.store.add(
-                site.number, site.current, rows, self.labels[rows] + self.first_class(site)
-            )
+            return self.plan.store.add(site, pool, rows, classes[rows])
 
         self.progress.exemplars += on_main(keep)
 

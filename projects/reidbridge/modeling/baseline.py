@@ -27,6 +27,7 @@ from reidbridge.modeling.losses.base import (
     add_terms,
     loss_heads,
 )
+from reidbridge.modeling.losses.guide import GuideLoss
 from reidbridge.modeling.weights.files import State, member_state
 from reidbridge.modeling.weights.foreign import load_weights
 from reidbridge.registry import META_ARCH_REGISTRY, REID_HEADS_REGISTRY, entries, lookup_subclass
@@ -47,7 +48,8 @@ class PairedBaseline(ReIDModel):
 
     - "images", and [N] "targets", "camids" and "indices";
     - "reference": whether the first half of the rows is a reference half;
-    - "first_class" and "classes": the current site's rows of the classifier.
+    - "first_class" and "classes": the current site's rows of the classifier;
+    - "guidance", with MODEL.GUIDE.
 
     One from fast-reid's own loader will do. A subclass overrides `encode`.
 
@@ -105,6 +107,8 @@ class PairedBaseline(ReIDModel):
         if "TRAINER" not in cfg:
             raise UserError("The config lacks reidbridge's keys. Call add_reidbridge_config(cfg).")
         losses = {name: head(cfg) for name, head in loss_heads(cfg).items()}
+        if cfg.MODEL.GUIDE:
+            losses["GuideLoss"] = GuideLoss(cfg)
         name = _STAND_INS.get(cfg.MODEL.HEADS.NAME, cfg.MODEL.HEADS.NAME)
         head = lookup_subclass(REID_HEADS_REGISTRY, name, "MODEL.HEADS.NAME", HybridHead)
         backbone = build_backbone(cfg)
@@ -177,7 +181,9 @@ class PairedBaseline(ReIDModel):
             logits = self.heads.classify(embeddings, labels, batch["classes"])
         reference_rows = len(labels) // 2 if batch["reference"] else 0
         per_row = features, embeddings, logits, labels, cameras, indices
-        return Outputs(*per_row, reference_rows, factors, batch["first_class"])
+        return Outputs(
+            *per_row, reference_rows, factors, batch["first_class"], guidance=batch.get("guidance")
+        )
 
     def losses_of(self, outputs: Outputs) -> dict[str, Tensor]:
         terms: dict[str, Tensor] = {}

@@ -110,6 +110,11 @@ class Encoder(nn.Module):
             yield from self.fusion.state_dict().values()
 
 
+def unit_length(rows: Tensor) -> Tensor:
+    """F.normalize, without the shape arithmetic that onnxruntime would keep off a GPU."""
+    return rows / rows.norm(dim=1, keepdim=True).clamp_min(1e-12)
+
+
 def flip_averaged(model: nn.Module, images: Tensor, flip: bool) -> Tensor:
     """fast-reid's flip test."""
     return (model(images) + model(images.flip(3))) / 2 if flip else model(images)

@@ -2,11 +2,11 @@
 
 from typing import NamedTuple
 
+from reidbridge.evaluation.verdicts import MOST_SINGLE_CAMERA, ONE_CAMERA_ADVICE
 from reidbridge.report.run import Record
 
 _EPOCHS_TO_JUDGE = 3
 _MOST_OUTLIERS = 0.5
-_MOST_SINGLE_CAMERA = 0.5
 _LEAST_AGREEMENT = 0.5
 _LARGEST_CLUSTER = 0.2
 _FEWEST_CLUSTERS = 8
@@ -60,11 +60,10 @@ def _signs(epochs: list[Record]) -> list[Sign]:
     if (share := last.get("single_camera_share")) is not None:
         finding = f"{share:.0%} of the clusters lie within a single camera."
         advice = (
-            "That is right if most people pass one camera only. Otherwise clusters follow cameras: "
-            "set CLUSTER.CAMERA_AWARE and CLUSTER.CENTRE_CAMERAS. If they are set, and you know "
-            "that nearly everybody crosses, add CLUSTER.ASSUME_CROSSING."
+            f"{ONE_CAMERA_ADVICE} Check that CLUSTER.CAMERA_AWARE and CLUSTER.CENTRE_CAMERAS are "
+            "set, and if nearly everybody crosses, add CLUSTER.ASSUME_CROSSING."
         )
-        signs.append(Sign(share <= _MOST_SINGLE_CAMERA, finding, advice))
+        signs.append(Sign(share <= MOST_SINGLE_CAMERA, finding, advice))
     if (agreement := last.get("label_agreement")) is not None:
         finding = f"The last two clusterings agree at {agreement:.2f} (adjusted Rand index)."
         advice = "The labels have not settled. Train for longer, or lower SOLVER.BASE_LR."

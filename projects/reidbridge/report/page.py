@@ -36,6 +36,8 @@ def write_report(run_dir: Path, photos: bool = True) -> Path:
         scored_at=run.results.get("iteration"),
         steps=max((record["iteration"] for record in run.records), default=0),
         evidence=run.results.get("evidence", {}),
+        advice=run.results.get("advice"),
+        retention=run.results.get("retention", {}),
         scores=run.results.get("datasets", {}),
         lifelong=run.results.get("lifelong"),
         diagnoses=diagnose(run.having("clusters")),

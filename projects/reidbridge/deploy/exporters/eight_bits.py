@@ -1,11 +1,13 @@
-"""An ONNX graph whose convolutions take 8-bit integers, calibrated on the user's crops."""
+"""An ONNX graph whose heavy layers take 8-bit integers, checked on the user's crops."""
 
 import logging
+import math
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
+import onnx
 import onnxruntime
 from onnxruntime import quantization
 
@@ -48,15 +50,7 @@ def in_eight_bits(graph: bytes, images: np.ndarray) -> tuple[bytes, float]:
         exact.write_bytes(graph)
         logging.disable(logging.WARNING)  # of steps that torch's exporter has taken already
         try:
-            quantization.quantize_static(
-                exact,
-                rounded,
-                _Batches(images[~held_out]),
-                op_types_to_quantize=["Conv", "Add", "Relu", "MaxPool"],
-                per_channel=True,
-                reduce_range=True,  # or sums overflow on processors without VNNI
-                activation_type=quantization.QuantType.QUInt8,
-            )
+            _quantise(exact, rounded, images[~held_out])
         finally:
             logging.disable(logging.NOTSET)
         content = rounded.read_bytes()
@@ -67,6 +61,29 @@ def in_eight_bits(graph: bytes, images: np.ndarray) -> tuple[bytes, float]:
             f"ones, under {_LOWEST_COSINE}. Nothing was written.\nExport it without --int8."
         )
     return content, cosine
+
+
+def _quantise(exact: Path, rounded: Path, images: np.ndarray) -> None:
+    """Convolutions get ranges from `images`. A transformer's are found in each call."""
+    # Without the reduced range, sums overflow on processors that lack VNNI.
+    options = {"per_channel": True, "reduce_range": True}
+    graph = onnx.load(exact).graph
+    sizes = {tensor.name: math.prod(tensor.dims) for tensor in graph.initializer}
+
+    def weights(operator: str) -> int:
+        return sum(sizes.get(node.input[1], 0) for node in graph.node if node.op_type == operator)
+
+    if weights("MatMul") > weights("Conv"):
+        quantization.quantize_dynamic(exact, rounded, ["MatMul"], **options)
+    else:
+        quantization.quantize_static(
+            exact,
+            rounded,
+            _Batches(images),
+            op_types_to_quantize=["Conv", "Add", "Relu", "MaxPool"],
+            activation_type=quantization.QuantType.QUInt8,
+            **options,
+        )
 
 
 def _rows(graph: bytes, images: np.ndarray) -> np.ndarray:

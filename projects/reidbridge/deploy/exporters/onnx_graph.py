@@ -1,22 +1,29 @@
 """ONNX, for a runtime of your own or for a tracker."""
 
 import json
-import logging
-import warnings
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
+import onnx
 import torch
 from torch import Tensor, nn
 from torchvision.transforms.functional import center_crop
 
 from reidbridge.data.resize import Resize
-from reidbridge.deploy.contract import INPUT_PROPERTY, MODEL_PROPERTY
-from reidbridge.deploy.exporters.feeds import Feed
-from reidbridge.deploy.exporters.threshold import tracker_threshold
+from reidbridge.deploy.contract import (
+    IMPORTED_PROPERTY,
+    INPUT_PROPERTY,
+    MODEL_PROPERTY,
+    properties_of,
+)
+from reidbridge.deploy.exporters.measured import last_site, tracker_threshold
+from reidbridge.deploy.exporters.splicing import splice
+from reidbridge.deploy.exporters.tracing import traced
 from reidbridge.deploy.exporters.trial import sound_network, trial_images, verified
+from reidbridge.deploy.feeds import PLAIN, Feed
+from reidbridge.deploy.joining import JoinedEncoder
 from reidbridge.deploy.network import Network
+from reidbridge.deploy.runtimes import is_onnx
 from reidbridge.outputs import OutputKind
 
 _SCALED_BELOW = 3  # ImageNet's normalisation takes white to 2.64
@@ -24,10 +31,7 @@ _REFUSAL = "images must be 0-255: for a tracker, use reidbridge export --for ult
 
 
 def _is_export(path: Path) -> bool:
-    import onnx  # here and below, so that the other exporters do not load it
-
-    model = onnx.load(path, load_external_data=False)
-    return MODEL_PROPERTY in {entry.key for entry in model.metadata_props}
+    return properties_of(path) & {MODEL_PROPERTY, IMPORTED_PROPERTY} == {MODEL_PROPERTY}
 
 
 _FILE = OutputKind("an export of reidbridge's", (".onnx",), _is_export)
@@ -65,7 +69,7 @@ class _RefusingScaled(nn.Module):
 def export_onnx(feed: Feed, checkpoint: Path, output: Path, int8: Sequence[Path] = ()) -> list[str]:
     """Write the network with a free batch size, for a program that feeds it as `feed` says.
 
-    With crops in `int8`, its convolutions are rounded to 8 bits.
+    With crops in `int8`, its heavy layers are rounded to 8 bits.
     """
     import onnxruntime
 
@@ -77,7 +81,7 @@ def export_onnx(feed: Feed, checkpoint: Path, output: Path, int8: Sequence[Path]
     crops = calibration_crops(int8, Resize(graph.size, None)) if int8 else None
     offset, scale = _per_channel(feed)
     trials = [trial_images(graph.size, count) for count in (1, 5)]
-    content = _serialised(graph.eval(), (trials[1] - offset) / scale, _contract(graph, feed))
+    content = _serialised(graph.eval(), (trials[1] - offset) / scale, feed)
 
     session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
     difference = max(
@@ -94,7 +98,7 @@ def export_onnx(feed: Feed, checkpoint: Path, output: Path, int8: Sequence[Path]
         wrote = f"Wrote {output} in 8 bits. Its rows' mean cosine with exact ones is {cosine:.3f}."
     _FILE.write(output, content)
     if feed.settings:
-        cosine, origin = tracker_threshold(network.path)
+        cosine, origin = tracker_threshold(last_site(network.path))
         return [wrote, *feed.settings(output.absolute(), cosine), origin]
     height, width = graph.size
     return [
@@ -105,42 +109,27 @@ def export_onnx(feed: Feed, checkpoint: Path, output: Path, int8: Sequence[Path]
     ]
 
 
+def graph_of(model: Path) -> onnx.ModelProto:
+    """Any model that `Embedder` takes, as ONNX with its contract."""
+    if is_onnx(model):
+        return onnx.load(model)
+    graph = _ForTracker(sound_network(model), PLAIN).eval()
+    return onnx.load_from_string(_serialised(graph, trial_images(graph.size, 5), PLAIN))
+
+
 def _per_channel(feed: Feed) -> list[Tensor]:
     return [torch.tensor(values).float().view(1, 3, 1, 1) for values in (feed.offset, feed.scale)]
 
 
-def _contract(graph: _ForTracker | _RefusingScaled, feed: Feed) -> dict[str, str]:
-    given: dict[str, Any] = {
-        "for": feed.name,
-        "layout": "NCHW",
-        "colours": "RGB",
-        "resize_to": graph.network.resize.size,
-        "filter": feed.resize,
-        "size": graph.size,
-        "offset": feed.offset,
-        "scale": feed.scale,
-    }
-    return {MODEL_PROPERTY: graph.network.identifier, INPUT_PROPERTY: json.dumps(given)}
-
-
-def _serialised(graph: nn.Module, images: Tensor, properties: dict[str, str]) -> bytes:
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", FutureWarning)
-        program = torch.onnx.export(
-            graph,
-            (images,),
-            input_names=["images"],
-            output_names=["embeddings"],
-            dynamic_shapes=({0: "batch"},),
-            dynamo=True,
-            verbose=False,
-        )
-    assert program is not None
-    program.model.metadata_props.update(properties)
-    nodes = list(program.model.graph.all_nodes())
-    for node in nodes:
-        node.metadata_props.clear()  # stack traces, with this machine's paths
+def _serialised(graph: _ForTracker | _RefusingScaled, images: Tensor, feed: Feed) -> bytes:
+    model, network = traced(graph, images), graph.network
+    contract = json.dumps(feed.contract(network.resize.size, graph.size))
+    onnx.helper.set_model_props(
+        model, {MODEL_PROPERTY: network.identifier, INPUT_PROPERTY: contract}
+    )
     if isinstance(graph, _RefusingScaled):  # a runtime's error gives the node's name
-        next(node for node in reversed(nodes) if node.op_type == "Gather").name = _REFUSAL
-    return program.model_proto.SerializeToString()
+        nodes = reversed(model.graph.node)
+        next(node for node in nodes if node.op_type == "Gather").name = _REFUSAL
+    if isinstance(network.encoder, JoinedEncoder):
+        splice(model, onnx.load_from_string(network.encoder.guide.graph))
+    return model.SerializeToString()

@@ -12,6 +12,7 @@ import yaml
 from fastreid.modeling.meta_arch import Baseline
 
 from reidbridge.deploy.exporters.trial import sound_network, trial_images, verified
+from reidbridge.deploy.joining import JoinedEncoder
 from reidbridge.deploy.network import Network
 from reidbridge.errors import UserError
 from reidbridge.modeling.weights.files import read_weight_file
@@ -93,6 +94,9 @@ def _write(network: Network, weights: Path, config: Path) -> list[str]:
         caveats.append(
             "fast-reid holds one network, so this is KRC's working model without the memory model"
         )
+
+    if isinstance(network.encoder, JoinedEncoder):
+        caveats.append("fast-reid holds one network, so the joined guide is left out")
 
     content = io.BytesIO()
     torch.save({"model": state}, content)

@@ -26,9 +26,13 @@ class Runtime(Protocol):
         """[N, H, W, 3] uint8 to [N, `width`] float32 of unit length."""
 
 
+def is_onnx(model: Path) -> bool:
+    return model.suffix.lower() == ".onnx"
+
+
 def open_runtime(model: Path, device: str) -> Runtime:
     """Loads only the library that it needs."""
-    if model.suffix.lower() == ".onnx":
+    if is_onnx(model):
         from reidbridge.deploy.runtimes.exported import ExportRuntime
 
         return ExportRuntime(model, device)

@@ -1,48 +1,69 @@
-"""An ONNX file of reidbridge's, fed as its metadata says."""
+"""An ONNX file that reidbridge exported or imported, fed as its metadata says."""
 
 import json
+import os
 from pathlib import Path
 
 import numpy as np
 import onnxruntime
 
 from reidbridge.data.resize import Resize
-from reidbridge.deploy.contract import INPUT_PROPERTY, MODEL_PROPERTY
-from reidbridge.errors import UserError, check_device_name
+from reidbridge.deploy.contract import IMPORTED_PROPERTY, INPUT_PROPERTY, MODEL_PROPERTY
+from reidbridge.deploy.feeds import Feed
+from reidbridge.deploy.runtimes.feeding import check_feed
+from reidbridge.errors import IMPORT_ADVICE, UserError, check_device_name
+
+INPUT_TYPES = {"tensor(float)": np.float32, "tensor(float16)": np.float16}
 
 
 class ExportRuntime:
     device = None
 
     def __init__(self, path: Path, device: str) -> None:
-        self.session = _open(path, device)
+        self.path, self.session = path, open_session(path.read_bytes(), path, device)
         properties = self.session.get_modelmeta().custom_metadata_map
         if INPUT_PROPERTY not in properties:
-            raise UserError(
-                f"{path} does not say how it must be fed.\n"
-                "Write it with this version's reidbridge export, or give the checkpoint."
-            )
+            raise UserError(f"{path} does not say how it must be fed.\n{IMPORT_ADVICE}")
         self.model_id, fed = properties[MODEL_PROPERTY], json.loads(properties[INPUT_PROPERTY])
         size, crop = tuple(fed["resize_to"]), tuple(fed["size"])
         self.resize = Resize(size, None if crop == size else crop)
-        self.offset, self.scale = np.array([fed["offset"], fed["scale"]], np.float32)
-        self.width = self.session.get_outputs()[0].shape[1]
+        self.feed = Feed(fed["for"], fed["offset"], fed["scale"], colours=fed["colours"])
+        self.width = fed.get("width") or self.session.get_outputs()[0].shape[1]
+        self._trusted = IMPORTED_PROPERTY not in properties  # an export was tried as it was made
 
     def __call__(self, pixels: np.ndarray) -> np.ndarray:
-        images = np.ascontiguousarray(pixels.transpose(0, 3, 1, 2), np.float32)
-        images -= self.offset[:, None, None]
-        images /= self.scale[:, None, None]
-        return self.session.run(None, {"images": images})[0]
+        self._trusted = self._trusted or check_feed(self._rows, self.feed, pixels, self.path)
+        return self._rows(self.feed, pixels)
+
+    def _rows(self, feed: Feed, pixels: np.ndarray) -> np.ndarray:
+        rows = run_session(self.session, feed.prepare(pixels))
+        rows = rows.reshape(len(pixels), -1).astype(np.float32)
+        return rows / np.linalg.norm(rows, axis=1, keepdims=True).clip(1e-12)
 
 
-def _open(path: Path, device: str) -> onnxruntime.InferenceSession:
+def open_session(graph: bytes, path: Path, device: str) -> onnxruntime.InferenceSession:
     check_device_name(device)
     kind, _, number = device.partition(":")
     providers: list = ["CPUExecutionProvider"]
     if kind == "cuda" and "CUDAExecutionProvider" in onnxruntime.get_available_providers():
         providers.insert(0, ("CUDAExecutionProvider", {"device_id": number or 0, "use_tf32": 0}))
-    content = path.read_bytes()
+    options = onnxruntime.SessionOptions()
+    if (threads := os.environ.get("OMP_NUM_THREADS", "")).isdecimal():  # as torch does
+        options.intra_op_num_threads = int(threads)
     try:
-        return onnxruntime.InferenceSession(content, providers=providers)
+        return onnxruntime.InferenceSession(graph, options, providers)
     except Exception as error:  # its own kinds have no base in common
         raise UserError(f"onnxruntime cannot load {path}: {error}") from error
+
+
+def run_session(session: onnxruntime.InferenceSession, images: np.ndarray) -> np.ndarray:
+    """The first output for [N, 3, H, W] images. A graph with a fixed batch gets it padded."""
+    (given,) = session.get_inputs()
+    batch = given.shape[0] if isinstance(given.shape[0], int) else len(images)
+    images = images.astype(INPUT_TYPES[given.type], copy=False)
+    outputs = []
+    for start in range(0, len(images), batch):
+        part = images[start : start + batch]
+        padded = part if len(part) == batch else np.resize(part, (batch, *part.shape[1:]))
+        outputs.append(session.run(None, {given.name: padded})[0][: len(part)])
+    return np.concatenate(outputs)

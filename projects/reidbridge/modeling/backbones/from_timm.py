@@ -1,11 +1,13 @@
 """Any of timm's models as a backbone: MODEL.BACKBONE.NAME timm/NAME."""
 
+import math
 import sys
 from collections.abc import Iterator
 from typing import Any
 
 import timm
 import torch
+import torch.nn.functional as F
 from fastreid.config import CfgNode
 from fastreid.layers import IBN
 from timm.layers import BatchNormAct2d
@@ -23,7 +25,8 @@ _STEM_CHANNELS = 64
 class TimmBackbone(nn.Module):
     """[N, 3, H, W], normalised by MODEL.PIXEL_MEAN and PIXEL_STD, to [N, C, h, w] maps.
 
-    A transformer's map is 1×1: its class token, or else the mean of its patches.
+    A transformer's map is 1×1: its class token, or else the mean of its patches. With
+    MODEL.BACKBONE.STRIPES, the mean patch of each stripe follows in the channels.
     """
 
     network: Any
@@ -36,6 +39,9 @@ class TimmBackbone(nn.Module):
             self.network.patch_embed = _ConvolutionStem(self.network)
         if options.PRETRAIN:
             self._load(options.PRETRAIN_PATH or self._hub_name(options.NAME))
+        if options.BLOCKS or options.STRIPES:
+            _check_vit(self.network, options)
+            self.network.blocks = self.network.blocks[: options.BLOCKS or None]
         _separate_activations(self.network)
         self.inputs = _Renormalise(cfg, self.network.pretrained_cfg)
         self.size, self.channel_axis = size, 1
@@ -44,7 +50,10 @@ class TimmBackbone(nn.Module):
         self.pools_itself = features.ndim == 3
         if self.pools_itself or getattr(self.network, "output_fmt", "NCHW") == "NHWC":
             self.channel_axis = -1
-        self.as_maps = _AsMaps(self.channel_axis, getattr(self.network, "num_prefix_tokens", 0))
+        prefix_tokens = getattr(self.network, "num_prefix_tokens", 0)
+        self.as_maps: nn.Module = _AsMaps(self.channel_axis, prefix_tokens)
+        if options.STRIPES:
+            self.as_maps = _WithStripes(self.as_maps, self.network.patch_embed, options.STRIPES)
         self.train()
 
     def forward(self, images: Tensor) -> Tensor:
@@ -85,6 +94,13 @@ def _created(name: str, size: tuple[int, ...]) -> Any:
         return timm.create_model(name, num_classes=0, **sized)
     except (AssertionError, TypeError, ValueError) as error:
         raise UserError(f"timm cannot build {name} for INPUT.SIZE_TRAIN {size}: {error}") from error
+
+
+def _check_vit(network: Any, options: CfgNode) -> None:
+    if not isinstance(network, VisionTransformer):
+        raise UserError("MODEL.BACKBONE.BLOCKS and STRIPES are for plain ViTs. Set both to 0.")
+    if len(network.blocks) < options.BLOCKS:
+        raise UserError(f"MODEL.BACKBONE.BLOCKS: {options.NAME} has only {len(network.blocks)}.")
 
 
 def _converted(state: State, network: nn.Module) -> State:
@@ -129,6 +145,22 @@ class _AsMaps(nn.Module):
         if features.ndim == 4:
             return features.movedim(self.channel_axis, 1)
         return (features[:, 0] if self.prefix_tokens else features.mean(1))[:, :, None, None]
+
+
+class _WithStripes(nn.Module):
+    """[N, tokens, C] to [N, (1 + stripes) C, 1, 1]."""
+
+    means: Tensor  # [stripes, patches]
+
+    def __init__(self, whole: nn.Module, patches: Any, stripes: int) -> None:
+        super().__init__()
+        self.whole = whole
+        each = torch.eye(math.prod(patches.grid_size)).unflatten(1, patches.grid_size)
+        self.register_buffer("means", F.adaptive_avg_pool2d(each, (stripes, 1))[..., 0].T, False)
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        stripes = self.means @ tokens[:, -self.means.shape[1] :]
+        return torch.cat([self.whole(tokens), stripes.flatten(1)[:, :, None, None]], 1)
 
 
 class _ConvolutionStem(nn.Module):

@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from fastreid.config import CfgNode
 from torch import Tensor, nn
@@ -15,6 +15,13 @@ Rows = Literal["reference", "current", "real"]  # the names of slices of `Output
 
 STATISTIC = "stats/"  # the prefix of entries that are logged but not added to the loss
 _LOGGED_BESIDE_TERMS = ("total_loss", "lr", "iteration", "site", "format_version")
+
+
+class Guidance(NamedTuple):
+    """What MODEL.GUIDE says of the current site."""
+
+    rows: Tensor  # [images, G], centred on each camera and of unit length
+    share: float  # its weight in this epoch, from 0 to 1
 
 
 @dataclass(frozen=True)
@@ -35,6 +42,7 @@ class Outputs:
     first_class: int = 0  # the logits before it are those of the source or of earlier sites
     # The teacher's view, without gradients, of at least the rows that a head `needs_teacher` for.
     teacher: "Outputs | None" = None
+    guidance: Guidance | None = None  # its rows go by the current half's `indices`
 
     def detach(self) -> "Outputs":
         tensors = {name: v.detach() for name, v in vars(self).items() if isinstance(v, Tensor)}

@@ -12,7 +12,7 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
-from reidbridge.errors import UserError, some
+from reidbridge.errors import IMPORT_ADVICE, UserError, some
 
 State = dict[str, Tensor]
 
@@ -30,6 +30,11 @@ _PLAIN_OBJECTS: list[Any] = [
 def read_weight_file(path: Path) -> dict[str, Any]:
     if not path.is_file():
         raise UserError(f"There is no weights file {path}.")
+    if path.suffix.lower() == ".onnx":
+        raise UserError(
+            f"{path} is an ONNX file, and this needs a checkpoint.\nTraining learns from one as "
+            "MODEL.GUIDE. A tracker's file goes through reidbridge import first."
+        )
     try:
         if path.suffix.lower() == ".safetensors":
             return safetensors.torch.load_file(path)
@@ -40,11 +45,13 @@ def read_weight_file(path: Path) -> dict[str, Any]:
         raise UserError(
             f"{path} is not a file of plain tensors: it is damaged, or holds pickled objects that "
             "could run code. Nothing in it was executed.\nIf you trust it, save its state_dict "
-            "alone with torch.save and give that file."
+            "alone with torch.save and give that file. A tracker's model can be exported to ONNX "
+            "by its own program, for reidbridge import."
         ) from error
     except Exception as error:  # a cut-off file fails in whichever layer reads the gap
         raise UserError(
-            f"{path} is truncated, damaged or not a weights file. Copy or download it again."
+            f"{path} is truncated, damaged or not a weights file. Copy or download it again.\n"
+            "Of a tracker's model, reidbridge import takes the ONNX file or Torchreid checkpoint."
         ) from error
     if not isinstance(content, dict):
         raise UserError(f"{path} holds a {type(content).__name__}, not a state dict.")
@@ -94,7 +101,7 @@ def load_strictly(
     if found:
         lines = [f"The weights in {source} do not fit the model. Tensors:", *found]
         advice = "Set MODEL.BACKBONE and MODEL.HEADS to what the weights were trained with."
-        raise UserError("\n".join([*lines, advice]))
+        raise UserError("\n".join([*lines, advice, IMPORT_ADVICE]))
     if broken := [name for name, value in fitting.items() if not value.isfinite().all()]:
         raise UserError(f"The weights in {source} hold NaN or infinity, in {some(broken, 2)}.")
     module.load_state_dict(module.state_dict() | fitting)

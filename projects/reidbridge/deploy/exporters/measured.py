@@ -1,18 +1,24 @@
-"""The cosine above which a tracker should take two crops for one person."""
+"""What a model's own run measured, which `export` passes on."""
 
 from pathlib import Path
 
 from reidbridge.checkpoint.format import Checkpoint, SiteRecord
+from reidbridge.checkpoint.run_folder import RunFolder
 from reidbridge.checkpoint.sharing import with_its_run
 from reidbridge.evaluation.evidence import ENOUGH_PAIRS, THRESHOLD
 
 _UNMEASURED = 0.6  # Ultralytics' default
 
 
-def tracker_threshold(checkpoint: Path) -> tuple[float, str]:
-    """What the model's own run measured, and a sentence on where it comes from."""
-    progress = with_its_run(Checkpoint.load(checkpoint), checkpoint).progress
-    site = progress.history[-1] if progress.history and not progress.within_site else SiteRecord("")
+def last_site(checkpoint: Path) -> SiteRecord:
+    """Empty for a checkpoint from within a site, or one that has left its run's folder."""
+    path = RunFolder(checkpoint).final if checkpoint.is_dir() else checkpoint
+    progress = with_its_run(Checkpoint.load(path), path).progress
+    return progress.history[-1] if progress.history and not progress.within_site else SiteRecord("")
+
+
+def tracker_threshold(site: SiteRecord) -> tuple[float, str]:
+    """The cosine above which two crops count as one person, and a sentence on its origin."""
     tests = [(found[THRESHOLD], name) for name, found in site.scores.items() if THRESHOLD in found]
     if site.evidence:
         cosine, pairs = site.evidence[THRESHOLD], site.evidence["pairs_seen_together"]

@@ -11,13 +11,14 @@ from statistics import fmean
 import numpy as np
 import pytest
 from fastreid.layers import get_norm
+from PIL import Image
 from sklearn.metrics import average_precision_score
 from torch import nn
 
 import reidbridge
 from reidbridge.data.crops import SPLITS
 from reidbridge.data.readers.catalog import Entry
-from support import ROOT, results, succeeds
+from support import ROOT, invoke, results, succeeds
 
 PLAZA, SUBWAY, BAZAAR = SITES = ["GeneratedPlaza", "GeneratedSubway", "GeneratedBazaar"]
 SMALL = {
@@ -140,7 +141,10 @@ def test_a_gallery_survives_an_update_and_a_person_is_found_by_other_pictures(
     found, strangers = [], []
     for person in map(str, range(1, 11)):
         pictures = {Path(c.path).read_bytes(): c.path for c in train if c.identity == person}
-        shown = succeeds("forget", new, "--like", *(pictures[p] for p in pictures.keys() - kept))
+        others = [tmp_path / f"{person}-{at}.png" for at in range(3)]  # and so no copies
+        for file, content in zip(others, sorted(pictures.keys() - kept), strict=False):
+            Image.open(pictures[content]).save(file)
+        _, shown = invoke("forget", new, "--like", *others, "--guesses", 1)
         listed = {content for content, file in kept.items() if file.name in shown}
         found.append(kept.keys() & pictures.keys() <= listed)
         strangers.append(len(listed - pictures.keys()))

@@ -91,7 +91,7 @@ def test_a_link_to_an_earlier_output_stays_a_link():
     Path("latest.npz").symlink_to("stored.npz")
     succeeds("embed", "run", "site/query", "-o", "latest.npz")
     assert Path("latest.npz").is_symlink()
-    assert len(np.load("stored.npz")["paths"]) == 8
+    assert len(np.load("stored.npz")["paths"]) == 1 + 8
 
 
 @pytest.mark.parametrize(

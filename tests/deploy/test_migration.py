@@ -83,7 +83,7 @@ def test_no_gallery_is_lost_and_no_wrong_one_written(first_site, krc_run, idm_ru
 
     link, other = gallery.with_name("link.npz"), gallery.with_name("other.npz")
     link.symlink_to(gallery)
-    succeeds("embed", krc_run, site / "query", "-o", other)
+    succeeds("embed", idm_run, site / "query", "-o", other)
     assert "the gallery itself" in refusal(output=gallery)
     assert "the gallery itself" in refusal(output=link)
     assert "another gallery" in refusal(output=other)
@@ -91,6 +91,42 @@ def test_no_gallery_is_lost_and_no_wrong_one_written(first_site, krc_run, idm_ru
     assert "checkpoint that embedded it" in refusal(old=idm_run)
     assert "8 different pictures" in refusal(images=site / "query")
     assert not unused.exists()
+
+
+def test_embed_adds_and_replaces_only_what_it_makes_again(first_site, krc_run, gallery, site):
+    folder, before = site / "bounding_box_test", dict(np.load(gallery))
+    renamed, *_ = files = sorted(folder.iterdir())
+    original = renamed.read_bytes()
+    renamed.write_bytes(min(site.glob("query/*")).read_bytes())
+    assert "17 in all" in succeeds("embed", first_site, *files[:5], "-o", gallery)
+    assert np.load(gallery)["embeddings"][:16] == pytest.approx(before["embeddings"], abs=1e-5)
+    assert "not make 1 of them again" in refuses("embed", krc_run, folder, "-o", gallery)
+    (folder / "back.jpg").write_bytes(original)
+    succeeds("embed", krc_run, folder, "-o", gallery)
+    assert np.load(gallery)["model"] == Embedder(krc_run).model_id
+
+
+def test_a_migrated_row_is_marked_yields_to_an_exact_one_and_is_mapped_once(
+    first_site, krc_run, idm_run, gallery, site, tmp_path
+):
+    second, third, images = tmp_path / "2.npz", tmp_path / "3.npz", ["--images", site]
+    exact = [*sorted(site.glob("bounding_box_test/*"))[:2], *site.glob("query/*")]
+    succeeds("embed", krc_run, *exact[1:], "-o", second)
+    succeeds("migrate", first_site, krc_run, gallery, *images, "-o", second)
+    succeeds("embed", krc_run, exact[0], "-o", second)
+    found = dict(np.load(second))
+    unmarked = found["origins"] == ""
+    assert set(found["paths"][unmarked]) == {*map(str, exact)}
+    assert found["origins"][~unmarked].tolist() == [Embedder(first_site).model_id] * 14
+    true_rows = Embedder(krc_run)(found["paths"][unmarked])
+    assert found["embeddings"][unmarked] == pytest.approx(true_rows, abs=1e-5)
+
+    again = ["migrate", krc_run, idm_run, second, *images, "-o", third]
+    assert "14 rows" in refuses(*again)
+    assert len(np.load(third)["paths"]) == 10
+    succeeds("migrate", first_site, idm_run, gallery, *images, "-o", third)
+    succeeds(*again)
+    assert len(np.load(third)["paths"]) == 24
 
 
 def test_several_galleries_are_searched_as_one(first_site, gallery, site, tmp_path):

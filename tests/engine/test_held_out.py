@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from support import IDM, KRC, STREAM, assert_same_weights, refusal, results, train
+from support import IDM, KRC, STREAM, assert_same_weights, refusal, refuses, results, train
 
 
 def leak(site, into):
@@ -41,6 +41,11 @@ def test_images_that_were_trained_on_cannot_become_a_test(idm_run, krc_run, site
     assert "trains on 48 test images" in refusal(IDM, run, keys, "--resume")
     keys |= {"DATASETS.NAMES": "small/prid", "KRC.FROM_RUN": krc_run}
     assert "exemplars of small/market" in refusal(KRC, tmp_path / "later", keys)
+
+
+def test_nor_are_they_scored_afterwards(idm_run, site):
+    keys = ["MODEL.WEIGHTS", idm_run / "model_final.pth", "DATASETS.TESTS"]
+    assert "trained on 48" in refuses("train", "--eval-only", *keys, site / "bounding_box_train")
 
 
 def drop_an_image(site):

@@ -27,9 +27,9 @@ from support import (
 )
 
 ONWARD = {"DATASETS.NAMES": "small/prid", "DATASETS.TESTS": []}
-# The tiny network tells nobody apart, so these tests go by copies and names. See test_learning.py.
-EXACT = ("--likeness", 1e9)
-MARKET_3 = ("--identity", "0003", "--site", "small/market")
+# The tiny network tells nobody apart, so these tests go by copies and names. See test_guesses.py.
+EXACT = ("--guesses", "none")
+MARKET_3 = ("--identity", "0003", "--site", "small/market", *EXACT)
 
 
 @pytest.fixture
@@ -108,6 +108,7 @@ def test_a_run_that_goes_on_does_not_learn_or_keep_them_again(
         theirs, who = pictures(datasets, site), ("--identity", 3, "--site", f"small/{site}")
     succeeds("forget", run, *who, *EXACT, "--yes")
     erased, stored = saved(run)["progress"]["erased"], last_periodic(run)["model"]
+    assert erased
     for name, value in stored.items():
         if name.endswith("CameraProxyLoss.labels"):
             assert not set(value.tolist()) & set(erased)
@@ -135,8 +136,7 @@ def test_galleries_lose_their_rows_only(run, site, tmp_path):
     succeeds("embed", run, site / "bounding_box_test", "-o", gallery)
     before = dict(np.load(gallery))
     like = ["--like", *(shutil.copy(file, tmp_path) for file in theirs), *EXACT, "--yes"]
-    assert "--model" in refuses("forget", gallery, *like)
-    succeeds("forget", gallery, "--model", run, *like)
+    succeeds("forget", gallery, *like)
     kept = ~np.isin(before["paths"], [*map(str, theirs)])
     assert kept.sum() == 12
     for name in ("paths", "embeddings"):

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from reidbridge.erasure.person import likeness
+from reidbridge.erasure.likeness import USUAL_LIKENESS, likeness
 
 
 def unit(rows):
@@ -19,6 +19,16 @@ def test_a_person_stands_out_however_alike_the_model_makes_everyone(common):
     assert likeness(rows[200, :3], gallery).max() < 5
 
 
-def test_among_a_few_rows_only_the_same_picture_counts():
-    rows = unit(np.random.default_rng(1).normal(size=(4, 16)))
-    assert likeness(rows[[2]], rows).tolist() == [0, 0, np.inf, 0]
+@pytest.mark.parametrize("theirs", [20, 36, 40])
+def test_a_gallery_may_be_mostly_one_person(theirs):
+    rng = np.random.default_rng(1)
+    people = rng.normal(size=(43, 64))
+    people[: 3 + theirs] = people[0]
+    rows = unit(people + 0.3 * rng.normal(size=people.shape))
+    guessed = likeness(rows[:3], rows[3:]) >= USUAL_LIKENESS
+    assert guessed[:theirs].mean() > 0.7 and not guessed[theirs:].any()
+
+
+def test_among_a_few_rows_all_are_guesses():
+    rows = unit(np.random.default_rng(1).normal(size=(5, 16)))
+    assert (likeness(rows[:1], rows[1:]) >= USUAL_LIKENESS).all()

@@ -75,7 +75,7 @@ def test_a_low_frame_rate_breaks_no_track():
 @given(st.lists(st.tuples(*[st.integers(0, 8)] * 4), max_size=6))
 def test_cover_is_what_counting_pixels_gives(places):
     boxes = [
-        Box(1, track, x, y, x + w, y + h, 0, 1, 1, "", 1)
+        Box(1, track, x, y, x + w, y + h, 0, 1, 1, "", "", 1)
         for track, (x, y, w, h) in enumerate(places)
     ]
     pixels = [{(x + i, y + j) for i in range(w) for j in range(h)} for x, y, w, h in places]

@@ -5,6 +5,7 @@ import struct
 import wave
 from pathlib import Path
 
+import av
 import numpy as np
 import pytest
 from PIL import Image
@@ -39,6 +40,32 @@ def test_a_phones_video_is_turned_upright(turns, matrix):
     Path("door.mp4").write_bytes(content)
     succeeds(*crop())
     assert_shows_the_walkers()
+
+
+def test_a_turn_that_is_marked_inside_h264_is_ignored_as_opencv_does():
+    film("plain.h264", PICTURES, "libx264", preset="ultrafast")
+    with av.open("plain.h264") as plain, Path("door.h264").open("wb") as marked:
+        marking = "h264_metadata=display_orientation=insert:rotate=90"
+        marker = av.BitStreamFilterContext(marking, plain.streams[0])
+        for packet in plain.demux():
+            marked.writelines(map(bytes, marker.filter(packet if packet.size else None)))
+    with av.open("door.h264") as video:
+        assert next(video.decode()).rotation == 90
+    succeeds(*crop("door.h264"))
+    assert_shows_the_walkers()
+
+
+def test_a_video_that_ends_within_a_frame_is_refused_with_any_number_of_threads():
+    with (
+        av.open("door.mp4") as whole,
+        av.open("fast.mp4", "w", options={"movflags": "faststart"}) as fast,
+    ):
+        stream = fast.add_stream_from_template(whole.streams[0])
+        for packet in filter(lambda packet: packet.size, whole.demux()):
+            packet.stream = stream
+            fast.mux(packet)
+    Path("cut.mp4").write_bytes(Path("fast.mp4").read_bytes()[:-20])
+    assert "damaged or missing" in refuses(*crop("cut.mp4"))
 
 
 def test_a_stream_that_changes_its_size_is_held_to_the_first():

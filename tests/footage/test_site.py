@@ -22,6 +22,7 @@ from footage.scenes import (
     write_labels,
 )
 from reidbridge.footage import cutting, manifest
+from reidbridge.footage.boxes import Reading
 from reidbridge.footage.site import add_recording
 from support import (
     ROOT,
@@ -100,6 +101,14 @@ def test_a_repeat_restores_a_lost_folder_but_not_what_was_weeded_out():
     assert not weed.exists()
 
 
+def test_a_clip_that_is_listed_again_lists_only_the_files_that_are_left():
+    succeeds(*crop())
+    Path("site", listed()[0]["path"]).unlink()
+    MANIFEST.unlink()
+    assert "Added 14 crops" in succeeds(*crop())
+    assert "3 tracks" in succeeds("check", "site", "--unlabelled")
+
+
 @pytest.mark.parametrize(("camera", "cameras"), [(None, 2), ("door", 1)])
 def test_two_recordings_with_one_name_are_two_clips(camera, cameras):
     succeeds(*crop(camera=camera))
@@ -126,7 +135,9 @@ def test_a_kill_loses_and_doubles_nothing(moment):
 def test_calls_at_once_add_each_recording_once():
     videos = [another(f"{shade}.mp4", shade) for shade in (60, 70, 80)] * 2
     with ThreadPoolExecutor(len(videos)) as pool:
-        said = pool.map(lambda v: add_recording(Path(v), Path("door.txt"), Path("site")), videos)
+        said = pool.map(
+            lambda v: add_recording(Path(v), Path("door.txt"), Path("site"), Reading()), videos
+        )
     assert sum(words.startswith("Added 15") for words in said) == 3
     paths = sorted(Path("site", row["path"]) for row in listed())
     assert paths == sorted(Path("site").rglob("*.jpg"))

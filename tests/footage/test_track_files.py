@@ -9,6 +9,7 @@ from footage.scenes import (
     WALKERS,
     assert_shows_the_walkers,
     crop,
+    cuts,
     draw,
     film,
     table,
@@ -24,7 +25,19 @@ LATE = 41, 1, 180, 10, 16, 40
 DOUBLED = [(frame, track, *(2 * n for n in box)) for frame, track, *box in WALKERS]
 CORNERS = [(frame, track, x, y, x + w, y + h) for frame, track, x, y, w, h in WALKERS]
 HEADER = "frame,id,bb_left,bb_top,bb_width,bb_height,conf,x,y,z\n"
+CENTRES = [(frame, track, x + w / 2, y + h / 2, w, h) for frame, track, x, y, w, h in WALKERS]
+TWO_CAMERAS = table(((1 + (t == 4), t, f, *box) for f, t, *box in WALKERS + OTHER), ",-1,-1")
 SAVED = {
+    "one prediction far outside": CLEAN + table([(9, 4, 900, 20, 16, 40)]),
+    "named corners": "frame_number,tracker_id,x_min,y_min,x_max,y_max\n" + table(CORNERS, ""),
+    "named centres": "frame,id,cx,cy,w,h\n" + table(CENTRES, ""),
+    "centres under x and y": "frame,id,x,y,w,h\n" + table(CENTRES, ""),
+    "centres": table(CENTRES),
+    "class words": "frame,id,x,y,w,h,label\n" + table(WALKERS, ",Person") + table(OTHER, ",car"),
+    "empty ids": HEADER + CLEAN + table((frame, "", *box) for frame, _, *box in OTHER),
+    "VisDrone": table(WALKERS, ",1,2,0,1") + table(OTHER, ",1,4,0,0"),
+    "occluded in CVAT": table(WALKERS, ",1,1,1.0") + table(OTHER, ",1,1,0.0"),
+    "AI City": table(((7, t, f, *box) for f, t, *box in WALKERS), ",-1,-1").replace(",", " "),
     "results": CLEAN,
     "six columns": table(WALKERS, ""),
     "MOT15": table(BY_TRACK, ",1,4,-7.3,0"),
@@ -53,6 +66,38 @@ def test_a_table_as_it_is_saved(content):
     Path("door.txt").write_bytes(content if isinstance(content, bytes) else content.encode())
     succeeds(*crop())
     assert_shows_the_walkers()
+
+
+def test_options_say_what_a_table_does_not():
+    Path("door.txt").write_text(TWO_CAMERAS)
+    succeeds(*crop(camera="c001"))
+    Path("door.txt").write_text(table(CORNERS, ",0.9,17,0") + table(OTHER, ",0.9,0,0"))
+    succeeds(*crop(site="horses"), "--boxes", "corners", "--class", 17)
+    for site in ("site", "horses"):
+        assert_shows_the_walkers(site)
+
+
+def test_long_ids_stay_apart():
+    Path("door.txt").write_text(table((f, 10**19 + t, *box) for f, t, *box in WALKERS))
+    succeeds(*crop())
+    assert {track for track, _ in cuts()} == {str(10**19 + track) for track in (1, 2, 3)}
+
+
+def test_deepstreams_folder():
+    Path("kitti").mkdir()
+    for frame, track, *edges in CORNERS:
+        with Path(f"kitti/00_000_{frame - 1:06}.txt").open("a") as file:
+            print("Person", track, 0.0, 0, 0.0, *edges, *[0.0] * 7, 0.8, file=file)
+    succeeds(*crop(tracks="kitti"))
+    assert_shows_the_walkers()
+
+
+def test_of_two_videos_with_one_name_the_pictures_say_which():
+    runners = sorted(walk(1, 10, 10, 7) + walk(2, 10, 70, 7) + walk(3, 10, 130, 7))
+    write_labels("labels", [(f, t, 300 - x, y + 45, w, h) for f, t, x, y, w, h in runners])
+    write_labels("labels", WALKERS, name="door-2_{}")
+    succeeds(*crop(tracks="labels"))
+    assert_shows_the_walkers(margin=5)
 
 
 def test_a_folder_of_results_gives_this_videos():
@@ -107,7 +152,6 @@ def test_labels_that_do_not_fit():
 
 REFUSED = {
     "line 121: a box in frame 41, but door.mp4 ends with frame 40": CLEAN + table([LATE]),
-    "line 121: a box of 16×40 at 900,20 lies outside": CLEAN + table([(9, 4, 900, 20, 16, 40)]),
     "line 2: a box of 32×80 at 560,140 lies outside the upright 320×240": table(DOUBLED),
     "line 2: the boxes seem to be two corners": table(CORNERS),
     "line 121: track 1 is elsewhere in this frame on line 1": CLEAN + table(walk(1, 20, 190, 4)),
@@ -116,8 +160,8 @@ REFUSED = {
     "line 121: '41,1,nan": CLEAN + table([(41, 1, "nan", 1, 1, 1)]),
     "line 1: '1,ann": table([(1, "ann", 1, 1, 1, 1)]) + CLEAN,
     "line 1: 0.04 and 1 are not a frame and a track": table([(0.04, *WALKERS[0][1:])]),
-    "x2, y2, but no width or height": "frame,id,x1,y1,x2,y2\n" + CLEAN,
-    "line 1: the header has frame, id, cx, cy, w, h, but no left": "frame,id,cx,cy,w,h\n" + CLEAN,
+    "line 1: the header has frame, id, cx, y, w, h, but no left": "frame,id,cx,y,w,h\n" + CLEAN,
+    "holds the cameras 1, 2": TWO_CAMERAS,
     "line 1: 13 numbers": table(WALKERS, ",5,5,5,5,0.9,0,0"),
     "line 1: longer than the limit of 10,000": "[" + "1," * 9000,
     "line 2001: more than the limit of 2,000": table((1, n, n / 9, 9, 16, 40) for n in range(2001)),
@@ -138,6 +182,6 @@ def test_boxes_that_hold_only_the_ground_are_another_videos():
     runners = sorted(walk(1, 10, 10, 7) + walk(2, 10, 70, 7) + walk(3, 10, 130, 7))
     Path("door.txt").write_text(table(runners))
     film("yard.mp4", draw(OTHER))
-    assert "line 1: the track moves on, but in yard.mp4 nothing" in refuses(*crop("yard.mp4"))
+    assert ": the track moves on, but in yard.mp4 nothing" in refuses(*crop("yard.mp4"))
     film("yard.mp4", draw(runners))
     assert "Added 24 crops" in succeeds(*crop("yard.mp4"))

@@ -33,6 +33,7 @@ def training(run, *words):
 
 
 def embedded(checkpoint):
+    Path("queries.npz").unlink(missing_ok=True)
     succeeds("embed", checkpoint, QUERIES, *BACKBONE, "--device", "cpu", "-o", "queries.npz")
     return dict(np.load("queries.npz"))
 
@@ -166,9 +167,12 @@ def test_new_queries_search_the_old_gallery():
     assert [float(row["cosine"]) for row in matches] == pytest.approx(cosines.max(1), abs=ROUNDING)
 
 
-def test_embed_replaces_the_old_gallery():
+def test_embed_adds_to_the_old_gallery():
+    old = np.load("gallery.npz")["embeddings"]
     succeeds("embed", "finished", QUERIES, *BACKBONE, "--device", "cpu", "-o", "gallery.npz")
-    assert distance(dict(np.load("gallery.npz"))["embeddings"], "finished") < ROUNDING
+    kept, added = np.split(np.load("gallery.npz")["embeddings"], [len(old)])
+    assert np.array_equal(kept, old)
+    assert distance(added, "finished") < ROUNDING
 
 
 def test_an_export_for_fast_reid_replaces_the_old_one_with_its_like():
@@ -231,7 +235,7 @@ def test_a_person_is_forgotten_and_the_stream_goes_on(by):
     (row,) = {row for name, row, *_ in index if run / "exemplars" / name in kept}
 
     who = ["--like", *theirs] if by == "pictures" else ["--identity", 2, "--site", "data/plaza"]
-    succeeds("forget", run, "gallery.npz", *who, *BACKBONE, "--yes")
+    succeeds("forget", run, "gallery.npz", *who, *BACKBONE, "--guesses", "none", "--yes")
     assert not any(map(Path.exists, kept))
     for file in run.glob("*.pth"):
         assert not saved(run, file.name)["model"]["working.heads.weight"][row].any()

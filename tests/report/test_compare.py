@@ -5,7 +5,8 @@ import shutil
 import numpy as np
 import pytest
 
-from support import IDM, refuses, results, succeeds, train
+import stand_ins
+from support import IDM, USL, refuses, results, succeeds, train
 
 ODD = "=<b>a|b_{c}%"
 
@@ -43,7 +44,36 @@ def test_names_stay_text_and_only_its_own_tables_are_replaced(runs, tmp_path):
         assert text in file.read_text()
         (paper := file.with_stem("paper")).write_text("My paper")
         assert "overwritten" in refuses("compare", *runs, "-o", paper)
+        file.write_text(edited := f"{file.read_text()}\n")
+        assert "overwritten" in refuses("compare", *runs, "-o", file)
+        assert file.read_text() == edited
     assert (tmp_path / "table.html").read_text().count("data:image/svg") == 4
+
+
+def test_rows_take_names_the_best_is_marked_and_gains_are_paired_by_seed(runs, tmp_path):
+    copies = [shutil.copytree(run, tmp_path / str(at)) for at, run in enumerate([*runs, runs[1]])]
+    config = (runs[2] / "config.yaml").read_text()
+    (copies[3] / "config.yaml").write_text(config.replace("SEED: 0", "SEED: 1"))
+    for run, score in zip(copies, [10, 30, 11, 33], strict=True):
+        found = results(run)
+        found["datasets"]["small/market"]["mAP"] = score
+        (run / "results.json").write_text(json.dumps(found))
+    words = ["compare", *copies, "--names", "Theirs", "Ours", "--baseline", "Theirs"]
+    output = succeeds(*words, "-o", tmp_path / "t.md", "-o", tmp_path / "t.tex")
+    assert "22.0 ± 15.6* (+2.0 ± 1.4)" in output
+    assert "**22.0 ± 15.6** (+2.0" in (tmp_path / "t.md").read_text()
+    assert r"\textbf{22.0 $\pm$ 15.6}" in (tmp_path / "t.tex").read_text()
+    assert "2 groups" in refuses("compare", *copies, "--names", "One")
+
+
+def test_held_out_tracks_are_scores_and_other_training_data_is_noticed(site, tmp_path):
+    keys = {"DATASETS.TARGETS": tmp_path / "t.csv", "DATASETS.TESTS": []}
+    for seed in (0, 1):
+        stand_ins.tracked(site, tmp_path / "t.csv")
+        train(USL, tmp_path / str(seed), keys | {"SEED": seed})
+        min(site.glob("bounding_box_train/*")).unlink()
+    rows, output = rows_of([tmp_path / "0", tmp_path / "1"], tmp_path)
+    assert len(rows) == 2 and "held-out tracks" in output and "different data" in output
 
 
 def test_runs_on_other_data_are_not_averaged(idm_run, datasets, tmp_path, monkeypatch):

@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass, field, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from reidbridge.config import CfgNode, parse_config
+from reidbridge.data.crops import digest_of
 from reidbridge.data.pool import Listed
 from reidbridge.errors import IMPORT_ADVICE, UserError, some
 from reidbridge.files import check_version, write_bytes
@@ -30,7 +31,7 @@ class SiteRecord:
     guide_scores: dict[str, dict[str, float]] | None = None  # by test set, if it had a guide
     retention: dict[str, dict[str, Any]] = field(default_factory=dict)  # by earlier site
     advice: str = ""  # on whether to deploy the model
-    # An unlabelled site's training and held-out crops, as `Pool.listing` gives them.
+    # Its training crops, labelled with their last classifier rows, and its held-out ones.
     crops: list[Listed] = field(default_factory=list)
     held_out: list[Listed] = field(default_factory=list)
     track_scores: list[float] = field(default_factory=list)  # of its held-out tracks, at its end
@@ -48,6 +49,7 @@ class SiteRecord:
     def parse(cls, stored: dict[str, Any]) -> "SiteRecord":
         known = {each.name for each in fields(cls)}
         record = cls(**{name: value for name, value in stored.items() if name in known})
+        record.crops, record.held_out = map(_listing, (record.crops, record.held_out))
         record.extra |= {name: value for name, value in stored.items() if name not in known}
         return record
 
@@ -66,6 +68,12 @@ class Progress:
     clustering: dict[str, float] = field(default_factory=dict)  # statistics of those labels
     labeller: dict[str, Any] = field(default_factory=dict)  # the state of what gave them
     before: list[float] = field(default_factory=list)  # its held-out tracks' first scores
+    # The site's crops, with the labels of their pools, and those of a source.
+    crops: list[Listed] = field(default_factory=list)
+    held_out: list[Listed] = field(default_factory=list)
+    source: list[Listed] = field(default_factory=list)
+    pinned: list[int] = field(default_factory=list)  # the sites that are read by their listings
+    forgotten: list[str] = field(default_factory=list)  # the `tombstone` of each erased picture
     guide: str = ""  # the id of MODEL.GUIDE
     fingerprints: dict[int, str] = field(default_factory=dict)  # of each site's data
     left_out: dict[int, list[str]] = field(default_factory=dict)  # its test images, by digest
@@ -106,11 +114,33 @@ class Progress:
         self.history.append(record)
         self.site, self.epoch, self.classes = self.site + 1, 0, classes
         self.labels, self.clustering, self.labeller, self.before = None, {}, {}, []
-        self.sitting_out = []
+        self.sitting_out, self.crops, self.held_out = [], [], []
 
     @classmethod
     def parse(cls, stored: dict[str, Any]) -> "Progress":
-        return replace(cls(**stored), history=[*map(SiteRecord.parse, stored["history"])])
+        found = replace(cls(**stored), history=[*map(SiteRecord.parse, stored["history"])])
+        listings = map(_listing, (found.crops, found.held_out, found.source))
+        found.crops, found.held_out, found.source = listings
+        return found
+
+
+def tombstone(digest: str) -> str:
+    """What is kept of an erased picture, so that no run takes it up again."""
+    return digest_of(f"forgotten {digest}".encode())
+
+
+def _listing(stored: list[Any]) -> list[Listed]:
+    return [*map(Listed._make, stored)]
+
+
+def _plain(record: Any) -> dict[str, Any]:
+    """For `torch.load(weights_only=True)`, which takes no classes of ours."""
+    stored = dict(vars(record))
+    for name in stored.keys() & {"crops", "held_out", "source"}:
+        stored[name] = [*map(tuple, stored[name])]
+    if "history" in stored:
+        stored["history"] = [*map(_plain, stored["history"])]
+    return stored
 
 
 @dataclass
@@ -134,7 +164,7 @@ class Checkpoint:
             "kind": self.kind,
             "model": {name: value.cpu() for name, value in self.model.items()},
             "config": self.cfg.dump(),
-            "progress": asdict(self.progress),
+            "progress": _plain(self.progress),
             "solver": self.solver,
             "guide": self.guide,
         }

@@ -1,6 +1,7 @@
 """The files of OUTPUT_DIR, and who may write them."""
 
 import json
+import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -74,6 +75,9 @@ class RunFolder:
 
     def check_writable(self, cfg: CfgNode) -> None:
         """Refuse a folder in which a run of `cfg` would replace a file that no run wrote."""
+        nearest = next(path for path in (self.path, *self.path.absolute().parents) if path.exists())
+        if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+            raise UserError(f"Cannot write to {self.path}. Choose another OUTPUT_DIR.")
         if not self._holds_config(cfg):
             _CONFIG.check(self.config)
         for file in (self.metrics, self.results, self.retrievals, self.clusters):

@@ -27,7 +27,13 @@ def without_pretraining(cfg: CfgNode) -> CfgNode:
     return with_overrides(cfg, ["MODEL.BACKBONE.PRETRAIN", False])
 
 
-def with_stem_pool(cfg: CfgNode, needed: str) -> CfgNode:
+def as_trained(cfg: CfgNode, own: CfgNode) -> CfgNode:
+    """The config for weights whose `own` config had another version or stem pool."""
+    cfg = with_overrides(cfg, ["VERSION", own.VERSION])
+    return _with_stem_pool(cfg, own.MODEL.BACKBONE.STEM_POOL)
+
+
+def _with_stem_pool(cfg: CfgNode, needed: str) -> CfgNode:
     """The config for weights that were trained behind the pool `needed`, unless the user chose."""
     if needed == cfg.MODEL.BACKBONE.STEM_POOL or _STEM_POOL in chosen(cfg):
         return cfg
@@ -46,6 +52,10 @@ class Weights:
     @property
     def stem_pool(self) -> str:
         return self.ours.cfg.MODEL.BACKBONE.STEM_POOL if self.ours else stem_pool_of(self.state)
+
+    def fitting(self, cfg: CfgNode) -> CfgNode:
+        """The config with what these weights bring along."""
+        return as_trained(cfg, self.ours.cfg) if self.ours else _with_stem_pool(cfg, self.stem_pool)
 
     def is_pair_unlike(self, model: ReIDModel) -> bool:
         """Whether these are two networks, which `model` would not use as they were meant."""

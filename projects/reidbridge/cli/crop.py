@@ -3,6 +3,7 @@
 import argparse
 from pathlib import Path
 
+from reidbridge.cli.arguments import positive
 from reidbridge.errors import printable
 
 
@@ -13,15 +14,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=Path,
         required=True,
         metavar="FILE_OR_FOLDER",
-        help="a MOTChallenge, CVAT or BoxMOT file, or Ultralytics' labels folder",
+        help="a table of boxes, or the folder that Ultralytics or DeepStream wrote",
     )
     parser.add_argument(
         "--camera", metavar="NAME", help="default: the recording is a camera of its own"
     )
+    add = parser.add_argument
+    add("--class", dest="category", metavar="NAME_OR_NUMBER", help="default: people")
+    add("--stride", type=positive, default=1, metavar="N", help="the tracker saw every Nth frame")
+    found = "default: as the pictures show"
+    add("--offset", type=int, metavar="N", help=f"frames to add to the tracks' numbers; {found}")
+    add("--boxes", choices=("sizes", "corners", "centres"), help=f"a table's four numbers; {found}")
     parser.add_argument("-o", "--output", type=Path, required=True, metavar="SITE")
 
 
 def run(args: argparse.Namespace) -> None:
+    from reidbridge.footage.boxes import Reading
     from reidbridge.footage.site import add_recording
 
-    print(printable(add_recording(args.recording, args.tracks, args.output, args.camera)))
+    reading = Reading(args.camera, args.category, args.offset, args.stride, args.boxes)
+    print(printable(add_recording(args.recording, args.tracks, args.output, reading)))

@@ -1,4 +1,4 @@
-"""Write the embeddings of images to a .npz file."""
+"""Add the embeddings of images to a .npz gallery."""
 
 import argparse
 from pathlib import Path
@@ -16,12 +16,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from reidbridge.deploy.embedder import Embedder
-    from reidbridge.deploy.embeddings import EMBEDDING_FILE, Embeddings
+    from reidbridge.deploy.embeddings import Embeddings, rows_to_keep, usable_images
 
-    EMBEDDING_FILE.check(args.output)
-    embeddings = Embeddings.of_images(
-        Embedder(args.checkpoint, device=args.device, batch_size=args.batch_size), args.images
-    )
-    embeddings.save(args.output)
-    count, width = embeddings.rows.shape
-    print(f"Wrote {count:,} embeddings of {width} numbers to {args.output}.")
+    embedder = Embedder(args.checkpoint, device=args.device, batch_size=args.batch_size)
+    crops = usable_images(args.images)
+    rows_to_keep(args.output, embedder.model_id, [crop.digest for crop in crops])  # before the work
+    count, width = Embeddings.of_crops(embedder, crops).add_to(args.output).rows.shape
+    others = f" It holds {count:,} in all." if count > len(crops) else ""
+    print(f"Wrote {len(crops):,} embeddings of {width} numbers to {args.output}.{others}")

@@ -5,7 +5,7 @@ from fastreid.config import CfgNode
 
 from reidbridge.config.methods import methods
 
-CONFIG_VERSION = 1
+CONFIG_VERSION = 2
 
 
 def get_cfg() -> CfgNode:
@@ -36,6 +36,8 @@ def add_reidbridge_config(cfg: CfgNode) -> None:
     cfg.SOLVER.ITERS_PER_EPOCH = 0
     # Replaces WARMUP_ITERS when above 0.
     cfg.SOLVER.WARMUP_EPOCHS = 0
+    # Each stage of the backbone learns at this share of the next one's rate.
+    cfg.SOLVER.LAYER_DECAY = 1.0
     # The momentum of a moving average that replaces the weights after each epoch; 0 has none.
     cfg.SOLVER.EMA = 0.0
     # The newest periodic checkpoints to keep; 0 keeps all.

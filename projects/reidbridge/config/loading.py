@@ -33,6 +33,8 @@ def load_config(file: str | Path, overrides: Sequence[Any] = ()) -> CfgNode:
     _merge_file(cfg, find_config(str(file), Path()), ())
     cfg = with_choices(cfg, overrides)
     implied = _for_another_backbone(cfg)
+    if "INPUT.SIZE_TRAIN" in chosen(cfg):  # or clustering would see another shape than training
+        implied["INPUT.SIZE_TEST"] = cfg.INPUT.SIZE_TRAIN
     for method in methods():
         implied |= method.implied(dict(leaves(cfg)))
     kept = implied.keys() - chosen(cfg)
@@ -48,7 +50,7 @@ def _for_another_backbone(cfg: CfgNode) -> dict[str, Any]:
     if name not in (
         layer.values["MODEL.BACKBONE.NAME"] for layer in layers(cfg) if not layer.by_user
     ):
-        keys += ["MODEL.BACKBONE.BLOCKS", "MODEL.BACKBONE.STRIPES"]
+        keys += ["MODEL.BACKBONE.BLOCKS", "MODEL.BACKBONE.STRIPES", "SOLVER.LAYER_DECAY"]
     if name.startswith(_OTHER_FAMILIES):
         keys += ["MODEL.BACKBONE.STEM_POOL", "MODEL.BACKBONE.PRETRAIN_PATH"]
     if name == "build_vit_backbone":  # GeM would cut off its token's negative half

@@ -2,13 +2,23 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from reidbridge.data.crops import Crop, digest_of, numbered
 from reidbridge.data.tracks import Tracks
 
-Listed = tuple[str, str, int, int, int, int]  # path, digest, label, camera, track, moment
+
+class Listed(NamedTuple):
+    """A row of a pool, as checkpoints keep it. One that was forgotten has no path and no digest."""
+
+    path: str
+    digest: str
+    label: int
+    camera: int
+    track: int
+    moment: int
 
 
 @dataclass(frozen=True)
@@ -51,10 +61,10 @@ class Pool:
         return pool.subset(np.arange(len(pool)))
 
     def listing(self, labels: np.ndarray | None = None) -> list[Listed]:
-        """In plain values, for a checkpoint."""
         tracks = self.tracks or Tracks(*np.full((2, len(self)), -1))
         columns = self.labels if labels is None else labels, self.cameras, *vars(tracks).values()
-        return [*zip(self.paths, self.digests, *(c.tolist() for c in columns), strict=True)]
+        rows = zip(self.paths, self.digests, *(c.tolist() for c in columns), strict=True)
+        return [Listed(path if digest else "", digest, *rest) for path, digest, *rest in rows]
 
     def __len__(self) -> int:
         return len(self.paths)

@@ -30,10 +30,10 @@ def survey(entry: Entry, labelled: bool = True) -> Survey:
             splits[split] = _survey_split(entry, split, labelled, found)
         except MissingSplit as absence:
             (found.notes if entry.is_split else found.faults).append(str(absence))
-        except UserError as fault:
-            found.faults.append(str(fault))
+        except UserError as fault:  # a target's test splits are read only if they are scored
+            (found.faults if labelled or split == "train" else found.notes).append(str(fault))
     if "query" in splits and "gallery" in splits:
-        _survey_test(ScoringSet(entry.name, splits["query"], splits["gallery"]), found)
+        _survey_test(ScoringSet(entry.name, splits["query"], splits["gallery"]), found, labelled)
         _survey_leaks(entry, splits.get("train", []), splits["query"] + splits["gallery"], found)
     if not splits and not found.faults:
         found.faults.append(f"{entry.name} holds no images.")
@@ -81,7 +81,7 @@ def _survey_split(entry: Entry, split: Split, labelled: bool, found: Survey) -> 
     return crops
 
 
-def _survey_test(test: ScoringSet, found: Survey) -> None:
+def _survey_test(test: ScoringSet, found: Survey, scored: bool) -> None:
     if not test.same_camera_rule:
         found.notes.append("One camera or none: it will be scored without the same-camera rule.")
     if unmatched := [crop.path for crop in test.unmatched]:
@@ -89,7 +89,7 @@ def _survey_test(test: ScoringSet, found: Survey) -> None:
     try:
         test.check()
     except UserError as fault:
-        found.faults.append(str(fault))
+        (found.faults if scored else found.notes).append(str(fault))
 
 
 def _survey_leaks(entry: Entry, train: list[Crop], test: list[Crop], found: Survey) -> None:

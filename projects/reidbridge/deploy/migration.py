@@ -1,4 +1,4 @@
-"""Carrying a gallery from one model to the next; docs/lifelong.md describes it."""
+"""Carrying a gallery from one model to the next."""
 
 import logging
 from collections.abc import Sequence
@@ -8,9 +8,9 @@ import numpy as np
 
 from reidbridge.data.crops import thinned
 from reidbridge.deploy.embedder import Embedder
-from reidbridge.deploy.embeddings import EMBEDDING_FILE, Embeddings, usable_images
+from reidbridge.deploy.embeddings import Embeddings, rows_to_keep, usable_images
 from reidbridge.deploy.space_map import SpaceMap
-from reidbridge.errors import UserError, printable
+from reidbridge.errors import UserError, printable, some
 
 logger = logging.getLogger(__name__)
 
@@ -21,10 +21,15 @@ _RUNS, _POOR_BELOW = 20, 0.5
 def migrate(
     old: Embedder, new: Embedder, gallery: Path, images: Sequence[Path], output: Path
 ) -> list[str]:
-    """Write the gallery as `new` would have embedded it, and say how well that went."""
+    """Add the gallery to `output` as `new` would have embedded it, and say how well that went."""
     stored = Embeddings.read(gallery)
     _check_models(stored, old, new, gallery)
-    _check_output(stored._replace(model_id=new.model_id), gallery, output)
+    if output.exists() and output.samefile(gallery):
+        raise UserError(f"The output {output} is the gallery itself. Choose a new name.")
+    rows_to_keep(output, new.model_id, [])  # before the work
+    exact, marked = stored.subset(stored.origins == ""), stored.subset(stored.origins != "")
+    if len(marked.paths) and not len(exact.paths):
+        raise UserError(_from_origin(marked, gallery, output))
     paths = _distinct(images)
     before, after = old(paths), new(paths)
 
@@ -37,10 +42,15 @@ def migrate(
         logger.warning("The map fits poorly. Give more images, from the gallery's own cameras.")
 
     space_map = SpaceMap.fitted(before, after, checked=held_out)
-    Embeddings(stored.paths, space_map(stored.rows), new.model_id).save(output)
+    origins = np.full(len(exact.paths), old.model_id)
+    migrated = exact._replace(rows=space_map(exact.rows), model_id=new.model_id, origins=origins)
+    whole = migrated.add_to(output)
+    if len((missing := marked.subset(~np.isin(marked.paths, whole.paths))).paths):
+        wrote = f"The {len(exact.paths):,} exact rows are in {output}."
+        raise UserError(f"{_from_origin(missing, gallery, output)}\n{wrote}")
     return [
         printable(
-            f"Wrote {len(stored.paths):,} embeddings of {after.shape[1]} numbers to {output}."
+            f"Wrote {len(exact.paths):,} embeddings of {after.shape[1]} numbers to {output}."
         ),
         f"Of {len(paths):,} images, {held_out.sum():,} were held out of a trial fit. Their mapped "
         f"rows have a mean cosine of {fit.cosine:.3f} with the new model's own, and searches find "
@@ -62,15 +72,12 @@ def _check_models(stored: Embeddings, old: Embedder, new: Embedder, gallery: Pat
         )
 
 
-def _check_output(wanted: Embeddings, gallery: Path, output: Path) -> None:
-    """A gallery may be all that is left of its crops, so only this one's migration is replaced."""
-    EMBEDDING_FILE.check(output)
-    if not (output.exists() and output.stat().st_size):
-        return
-    found = Embeddings.read(output)
-    if (found.paths, found.model_id) != (wanted.paths, wanted.model_id):
-        what = "the gallery itself" if output.samefile(gallery) else "another gallery"
-        raise UserError(f"The output {output} is {what}, which stays as it is. Choose a new name.")
+def _from_origin(marked: Embeddings, gallery: Path, output: Path) -> str:
+    return (
+        f"{len(marked.paths):,} rows of {gallery} were migrated already, and a second map would add "
+        f"its error to the first.\nMigrate them from the gallery and the model that they came from "
+        f"({some(sorted(set(marked.origins.tolist())))}), with -o {output}."
+    )
 
 
 def _distinct(images: Sequence[Path]) -> list[str]:

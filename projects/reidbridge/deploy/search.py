@@ -37,7 +37,7 @@ def search(
     query: Embeddings, gallery: Embeddings, top: int, device: "torch.device | None"
 ) -> list[list[Match]]:
     """An exact search; one list for each query."""
-    if not (query.paths and gallery.paths):
+    if not (len(query.paths) and len(gallery.paths)):
         raise UserError("The gallery or the queries hold no rows.")
     top = min(top, len(gallery.paths))
     if device is None:
@@ -46,7 +46,7 @@ def search(
         cosines, numbers = _search_on(device, query.rows, gallery.rows, top)
     return [
         [
-            Match(path, at + 1, gallery.paths[number], float(row[at]))
+            Match(str(path), at + 1, str(gallery.paths[number]), float(row[at]))
             for at, number in enumerate(found)
         ]
         for path, row, found in zip(query.paths, cosines, numbers, strict=True)

@@ -10,9 +10,10 @@ from fastreid.utils import comm
 from reidbridge.checkpoint.format import Progress
 from reidbridge.checkpoint.run_folder import write_record
 from reidbridge.checkpoint.sharing import with_its_run
-from reidbridge.checkpoint.weights import Weights, with_stem_pool, without_pretraining
+from reidbridge.checkpoint.weights import Weights, without_pretraining
 from reidbridge.config import CfgNode, with_overrides
 from reidbridge.data.readers.catalog import naming_all_missing
+from reidbridge.data.scoring_set import ScoringSet
 from reidbridge.deploy.embedder import Embedder
 from reidbridge.deploy.runtimes import is_onnx
 from reidbridge.distributed import on_main
@@ -30,10 +31,15 @@ def score_weights(trainer: SiteTrainer) -> None:
     path = Path(trainer.cfg.MODEL.WEIGHTS).expanduser()
     cfg, evaluator, progress = (_of_onnx if is_onnx(path) else _of_checkpoint)(trainer, path)
     plan = trainer.plan_type(cfg, progress)
+    listings = (progress.source, progress.crops, *(record.crops for record in progress.history))
+    learnt = {crop.digest for listing in listings for crop in listing}
     with naming_all_missing((name, "query") for name in cfg.DATASETS.TESTS):
         plan.read_tests()
     if not plan.tests:
         raise UserError("--eval-only has nothing to score. Name a test set in DATASETS.TESTS.")
+
+    for test in plan.tests.values():
+        _check_unseen(test, learnt)
 
     evaluator.folder = folder = on_main(lambda: trainer.folder.for_scores(cfg))
     on_main(lambda: folder.write_config(cfg))
@@ -44,9 +50,17 @@ def score_weights(trainer: SiteTrainer) -> None:
         logger.info("The scores are in %s.", folder.results)
 
 
+def _check_unseen(test: ScoringSet, learnt: set[str]) -> None:
+    if seen := {crop.path for crop in (*test.query, *test.gallery) if crop.digest in learnt}:
+        raise UserError(
+            f"The model was trained on {len(seen):,} test images of {test.name}, such as "
+            f"{min(seen)}.\nIts score there would be too high. Test on other images."
+        )
+
+
 def _of_checkpoint(trainer: SiteTrainer, path: Path) -> tuple[CfgNode, Evaluator, Progress]:
     weights = Weights(path)
-    cfg = with_stem_pool(trainer.cfg, weights.stem_pool)
+    cfg = weights.fitting(trainer.cfg)
     model = trainer.build_model(without_pretraining(cfg))
     weights.load_into(model, cfg, for_scoring=True)
     model.to(trainer.device).to(memory_format=torch.channels_last)

@@ -44,7 +44,7 @@ def judge_site(site: Site, record: SiteRecord, progress: Progress, evaluator: Ev
 def _held_out_of(record: SiteRecord) -> Pool | None:
     if not record.held_out:
         return None
-    if not all(is_unchanged(path, digest) for path, digest, *_ in record.held_out):
+    if not all(is_unchanged(crop.path, crop.digest) for crop in record.held_out):
         logger.warning("The held-out crops of %s are gone, so it gets no verdict.", record.name)
         return None
     return Pool.from_listing(record.held_out)

@@ -10,7 +10,7 @@ from reidbridge.checkpoint.format import Checkpoint, Progress, SiteRecord
 from reidbridge.checkpoint.resuming import check_changes_apply, check_same_run
 from reidbridge.config import CfgNode
 from reidbridge.data.batch_sizes import check_batch_size
-from reidbridge.data.crops import Split
+from reidbridge.data.crops import Split, digest_of
 from reidbridge.data.readers.catalog import Entry
 from reidbridge.data.scoring_set import ScoringSet, read_scoring_set
 from reidbridge.distributed import on_main
@@ -167,6 +167,7 @@ class Plan:
             **{key: value for key, value in optional.items() if value},
             "datasets": history[-1].scores,
             "protocols": history[-1].protocols,
+            "trained_on": digest_of("".join(record.pictures for record in history).encode()),
             "clustering": history[-1].clustering,
             "epochs": [record.epochs for record in history],
             "iteration": self.progress.iteration,

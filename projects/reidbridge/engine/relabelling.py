@@ -35,8 +35,9 @@ def cluster_site(
     if guidance:
         embeddings = with_view(embeddings, *guidance)
     rng = generator(cfg, Purpose.CLUSTERING, site.number, progress.epoch)
-    labels = label_site(cfg, progress.labeller, embeddings, pool, site.capacity, rng)
-    labels[progress.sitting_out] = -1
+    rows, labels = np.delete(np.arange(len(pool)), progress.sitting_out), np.full(len(pool), -1)
+    present = (embeddings[rows], pool.subset(rows)) if progress.sitting_out else (embeddings, pool)
+    labels[rows] = label_site(cfg, progress.labeller, *present, site.capacity, rng)
     previous = None if progress.labels is None else progress.labels.numpy()
     progress.clustering = statistics(labels, pool.cameras, previous)
     logger.info("Clustered for epoch %d  %s", progress.epoch + 1, describe(progress.clustering))

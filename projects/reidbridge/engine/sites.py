@@ -2,24 +2,29 @@
 
 import logging
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 
-from reidbridge.checkpoint.format import Progress
+from reidbridge.checkpoint.format import Progress, tombstone
 from reidbridge.clustering.labeller import build_labeller
 from reidbridge.config import CfgNode
-from reidbridge.data.crops import Crop
+from reidbridge.data.crops import Crop, thinned
 from reidbridge.data.holding_out import held_out_rows
-from reidbridge.data.pool import Pool, limit_identities
+from reidbridge.data.images import load_image
+from reidbridge.data.pool import Listed, Pool, limit_identities
 from reidbridge.data.readers.catalog import Entry
 from reidbridge.data.readers.folders import camera_in_name
+from reidbridge.data.readers.manifest import SITE_MANIFEST
 from reidbridge.data.scoring_set import ScoringSet
 from reidbridge.data.training_set import check_training, read_training_entries
 from reidbridge.distributed import on_main
 from reidbridge.errors import UserError
 
 logger = logging.getLogger(__name__)
+
+_MOST_SQUEEZED = 1.8
 
 
 @dataclass(frozen=True)
@@ -68,6 +73,13 @@ class Site:
         """The most classes that the site can have."""
         return self.current.classes or build_labeller(self.cfg).capacity(self.current)
 
+    def list_in(self, progress: Progress) -> None:
+        """So that an erasure knows the site's crops, and the run its rows after one."""
+        progress.crops = self.current.listing()
+        progress.held_out = self.held_out.listing() if self.held_out else []
+        if self.source and not self.number:
+            progress.source = self.source.listing()
+
 
 class SiteReader:
     """Reads training images without those of `tests`, and notes in `progress` what it read.
@@ -84,17 +96,47 @@ class SiteReader:
 
     def read(self, planned: PlannedSite) -> Site:
         number, source = planned.number, planned.source
+        reference = None
         if source and source.number < number:
-            self.read(source)  # whose identities are the classifier's first rows
-        reference = self._pool(source) if source else None
+            reference = self.read(
+                source
+            ).current  # whose identities are the classifier's first rows
+        if number in self.progress.pinned:
+            return self._as_listed(planned, reference)
+        if source and not reference:
+            reference = self._pool(source)
         current, held_out = _holding_out(planned, self._pool(planned))
         site = Site(number, planned.name, planned.cfg, current, reference, held_out)
-        if self.progress.fingerprints.setdefault(number, site.fingerprint) != site.fingerprint:
-            raise UserError(
-                f"The run cannot go on: the images or labels of {site.name}, or of its source, "
-                "have changed.\nRestore them, or start afresh in another OUTPUT_DIR."
-            )
-        return site
+        if self.progress.fingerprints.setdefault(number, site.fingerprint) == site.fingerprint:
+            return site
+        entries = tuple(map(_as_plain_folder, planned.entries))
+        if entries != planned.entries and self.progress.within_site and not self.progress.crops:
+            site = replace(self.read(replace(planned, entries=entries)), name=planned.name)
+            self.progress.pinned.append(number)
+            return site
+        raise _changed(planned)
+
+    def _as_listed(self, planned: PlannedSite, reference: Pool | None) -> Site:
+        """The site as it was begun, with a gap for each crop that has been forgotten since."""
+        progress, number = self.progress, planned.number
+        listed = progress if number == progress.site else progress.history[number]
+        current = self._found(planned, listed.crops)
+        held_out = self._found(planned, listed.held_out) if listed.held_out else None
+        if planned.source and not reference:
+            reference = self._found(planned.source, progress.source)
+        return Site(number, planned.name, planned.cfg, current, reference, held_out)
+
+    def _found(self, planned: PlannedSite, listing: list[Listed]) -> Pool:
+        """A gap shows another crop, and is never drawn."""
+        entries = planned.entries
+        on_disk = on_main(
+            lambda: read_training_entries(entries, False, planned.cfg.DATASETS.COMBINEALL)
+        )
+        paths = {crop.digest: crop.path for crops in on_disk for crop in crops}
+        paths[""] = next(iter(paths.values()))
+        if any(crop.digest not in paths for crop in listing):
+            raise _changed(planned)
+        return Pool.from_listing([crop._replace(path=paths[crop.digest]) for crop in listing])
 
     def check_not_tested(self, number: int, name: str, digests: Iterable[str]) -> None:
         """For images that the run has taken in, and so cannot leave out any more."""
@@ -124,11 +166,15 @@ class SiteReader:
         )
         if planned.number in self.known and planned.number not in self.progress.left_out:
             found = [*map(_as_in_version_1, planned.entries, found)]
-        found = [self._without_earlier(planned, crops) for crops in found]
+        if forgotten := set(self.progress.forgotten):
+            found = [[c for c in crops if tombstone(c.digest) not in forgotten] for crops in found]
+        if planned.unlabelled:
+            found = [self._without_earlier(planned, crops) for crops in found]
         found = [self._without_tests(planned, crops, labelled) for crops in found]
         if source:
             found = [limit_identities(crops, data.MAX_IDENTITIES) for crops in found]
         pool = Pool.of(found, planned.entries)
+        _check_shape(planned, pool)
         logger.info(
             "%s: %s training images, %s, %s%s.",
             planned.name,
@@ -144,7 +190,7 @@ class SiteReader:
     def _without_earlier(self, planned: PlannedSite, crops: list[Crop]) -> list[Crop]:
         """Crops that an earlier run learnt or held out would count as new people, and as unseen."""
         for record in self.progress.history[: planned.number]:
-            known = {digest for _, digest, *_ in (*record.crops, *record.held_out)}
+            known = {crop.digest for crop in (*record.crops, *record.held_out)}
             new = [crop for crop in crops if crop.digest not in known]
             if not record.inherited or len(new) == len(crops):
                 continue
@@ -175,6 +221,32 @@ class SiteReader:
                 ) from error
             logger.warning("%s, and are left out of training.", note)
         return kept
+
+
+def _check_shape(planned: PlannedSite, pool: Pool) -> None:
+    """Animals and vehicles are wider than people, for whom the shipped sizes are."""
+    sizes = np.array([load_image(path).size for path in thinned(pool.paths, 32)])
+    aspect, (height, width) = np.median(sizes[:, 0] / sizes[:, 1]), planned.cfg.INPUT.SIZE_TRAIN
+    if aspect > _MOST_SQUEEZED * width / height:
+        fitting = [16 * max(1, round((height * width * aspect**n) ** 0.5 / 16)) for n in (-1, 1)]
+        logger.warning(
+            'The crops of %s are squeezed to %d×%d. INPUT.SIZE_TRAIN "%s" has their shape.',
+            *(planned.name, height, width, fitting),
+        )
+
+
+def _changed(planned: PlannedSite) -> UserError:
+    return UserError(
+        f"The run cannot go on: the images or labels of {planned.name}, or of its source, have "
+        "changed.\nRestore them, or start afresh in another OUTPUT_DIR."
+    )
+
+
+def _as_plain_folder(name: str) -> str:
+    """Version 2 read a site's folder as images, without its manifest."""
+    entry = Entry(name)
+    is_site = not entry.registered and entry.path.name == SITE_MANIFEST != Path(name).name
+    return str(entry.path.parent / "clips") if is_site else name
 
 
 def _holding_out(planned: PlannedSite, pool: Pool) -> tuple[Pool, Pool | None]:

@@ -11,10 +11,13 @@ import torch
 from torch import nn
 
 from reidbridge.config import CfgNode
+from reidbridge.errors import UserError
+from reidbridge.modeling.backbones.stages import stages_of
 from reidbridge.modeling.baseline import PairedBaseline
 from reidbridge.modeling.layers.norm import DomainNorm
 
 _NORMS = (DomainNorm, nn.GroupNorm, nn.InstanceNorm2d, nn.LayerNorm)
+_FROZEN_BELOW = 0.15  # of the rate; so slow a stage does not repay its backward pass
 
 
 def build_optimizer(
@@ -23,9 +26,13 @@ def build_optimizer(
     """One fused optimiser for several models, each at a factor of the rate. `options` is SOLVER."""
     groups = defaultdict(list)
     for model, model_factor in learners.items():
+        depths = _depths(model.backbone) if options.LAYER_DECAY < 1 else {}
         for path, module in model.named_modules():
             for name, parameter in module.named_parameters(recurse=False):
                 factor = model_factor * (options.HEADS_LR_FACTOR if path.startswith("heads") else 1)
+                share = options.LAYER_DECAY ** depths.get(parameter, 0)
+                if share < _FROZEN_BELOW:
+                    parameter.requires_grad_(False)
                 decay = (
                     options.WEIGHT_DECAY_NORM
                     if isinstance(module, _NORMS)
@@ -34,7 +41,7 @@ def build_optimizer(
                 if name == "bias":
                     factor, decay = factor * options.BIAS_LR_FACTOR, options.WEIGHT_DECAY_BIAS
                 if parameter.requires_grad:
-                    groups[factor, decay].append(parameter)
+                    groups[factor * share, decay].append(parameter)
     settings: dict[str, Any] = {"lr": options.BASE_LR, "fused": True}
     if options.OPT == "SGD":
         settings |= {"momentum": options.MOMENTUM, "nesterov": options.NESTEROV}
@@ -49,6 +56,21 @@ def build_optimizer(
         for parameter in itertools.chain(*groups.values()):
             optimizer.state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)
     return optimizer
+
+
+def _depths(backbone: nn.Module) -> dict[nn.Parameter, int]:
+    """For each parameter, the stages that follow its own. Tokens and positions go with the stem."""
+    try:
+        stages = stages_of(backbone)[1:]
+    except AttributeError as error:
+        raise UserError(
+            "SOLVER.LAYER_DECAY needs the backbone's stages. Set it to 1, or declare them with "
+            "reidbridge.stages_of."
+        ) from error
+    depths = dict.fromkeys(backbone.parameters(), len(stages))
+    for depth, stage in enumerate(reversed(stages)):
+        depths |= dict.fromkeys(nn.ModuleList(stage).parameters(), depth)
+    return depths
 
 
 def learning_rate(options: CfgNode, epoch: int, step: int, steps_per_epoch: int) -> float:

@@ -9,7 +9,7 @@ import torch
 from reidbridge.checkpoint.format import Checkpoint, Progress
 from reidbridge.checkpoint.resuming import checkpoint_to_resume
 from reidbridge.checkpoint.run_folder import RunFolder
-from reidbridge.checkpoint.weights import Weights, with_stem_pool, without_pretraining
+from reidbridge.checkpoint.weights import Weights, as_trained, without_pretraining
 from reidbridge.clustering.labeller import build_labeller
 from reidbridge.config import CfgNode, chosen, refuse_idle_keys, with_overrides
 from reidbridge.data.batch_sizes import group_size
@@ -38,9 +38,9 @@ class Start:
         saved = resumed or plan_type.starting_point(cfg)
         weights = Weights(cfg.MODEL.WEIGHTS) if cfg.MODEL.WEIGHTS and not saved else None
         if saved:
-            cfg = with_stem_pool(cfg, saved.cfg.MODEL.BACKBONE.STEM_POOL)
+            cfg = as_trained(cfg, saved.cfg)
         elif weights:
-            cfg = with_stem_pool(cfg, weights.stem_pool)
+            cfg = weights.fitting(cfg)
         cfg = _without_source_norms(cfg)
         on_main(lambda: folder.check_writable(cfg))
 

@@ -1,5 +1,6 @@
 """The one training step of every recipe. After a site's first, none waits for the device."""
 
+import inspect
 import re
 from typing import Any
 
@@ -17,6 +18,11 @@ from reidbridge.modeling.interface import Batch, ReIDModel
 from reidbridge.modeling.layers.norm import running_statistics
 from reidbridge.modeling.losses.base import STATISTIC
 
+_SYNC_BUFFERS = (
+    "forward_sync_buffers"
+    if "forward_sync_buffers" in inspect.signature(DistributedDataParallel).parameters
+    else "broadcast_buffers"
+)
 MEMORY_REMEDY = (
     "Share each batch among more GPUs with --num-gpus, which gives the same result, or set "
     "SOLVER.AMP.ENABLED True, or lower SOLVER.IMS_PER_BATCH."
@@ -36,9 +42,8 @@ class TrainingStep:
         self.average = MovingAverage(model.working, cfg.SOLVER.EMA) if cfg.SOLVER.EMA else None
         self.forward: nn.Module = model
         if comm.get_world_size() > 1:
-            self.forward = DistributedDataParallel(
-                model, broadcast_buffers=False, static_graph=True
-            )
+            own_buffers: dict[str, Any] = {_SYNC_BUFFERS: False}  # they are averaged instead
+            self.forward = DistributedDataParallel(model, static_graph=True, **own_buffers)
 
     @memory_advice("training", MEMORY_REMEDY)
     def __call__(self, batch: Batch, rate: float, steps_done: int) -> dict[str, Tensor]:

@@ -158,8 +158,9 @@ class SiteTrainer(TrainerBase):
         )
         if self.guide:
             record.guide_scores = Evaluator(self.cfg, self.guide)(tests, "The guide's scores")
-        if not site.current.labelled:
-            record.crops = site.current.listing(self.classes(site))
+        pool = site.current
+        rows = pool.labels + self.first_class(site) if pool.labelled else self.classes(site)
+        record.crops = pool.listing(rows)
         judge_site(site, record, self.progress, self.evaluator(self.model, self.joined))
         self.plan.describe(site, record)
         return record
@@ -261,6 +262,7 @@ class SiteTrainer(TrainerBase):
         progress, options = self.progress, site.cfg.SOLVER
         logger.info("Site %d: %s", site.number + 1, site.name)
         self.model.enter_site(site.cfg)
+        site.list_in(progress)
         if progress.within_site:
             progress.set_erased_aside(self.first_class(site))
         else:

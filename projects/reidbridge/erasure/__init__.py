@@ -1,1 +1,1 @@
-"""Removing one person from runs and galleries; docs/lifelong.md describes it."""
+"""Finding one person in runs, sites and galleries, and removing them."""

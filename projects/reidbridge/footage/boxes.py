@@ -7,21 +7,32 @@ from typing import NamedTuple
 
 from reidbridge.errors import UserError
 
-UNKNOWN = -1  # a track, class or visibility that the tracker did not give
+UNKNOWN = -1  # a class, confidence or visibility that the tracker did not give
+
+
+class Reading(NamedTuple):
+    """What the user says of the tracks. What is None is found from the file or the pictures."""
+
+    camera: str | None = None  # whose rows to take of a file that has several cameras'
+    category: str | None = None  # the class to crop, by name or number
+    offset: int | None = None  # frames to add to the tracks' numbers
+    stride: int = 1  # the tracker saw every so many frames
+    boxes: str | None = None  # of `tables.BOX_FORMS`
 
 
 class Box(NamedTuple):
     """One row of a tracker's output, in pixels of the upright frame."""
 
     frame: int
-    track: int
+    track: str  # empty for an untracked box
     left: float
     top: float
     right: float
     bottom: float
-    category: int
+    category: int | str
     confidence: float
     visibility: float
+    camera: str
     file: str
     line: int
 

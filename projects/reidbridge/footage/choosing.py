@@ -72,8 +72,8 @@ class Choice:
         self.tracks, self.database = tracks, tracks.database
         self.width, self.height = tracks.recording.width, tracks.recording.height
         self.verdicts: Counter[str] = Counter()
-        self.track_count = self.reused = 0
-        self._live: dict[int, _Track] = {}
+        self.reused = 0
+        self._live: dict[str, _Track] = {}
         self.database.execute(f"CREATE TABLE cuts ({', '.join(map(repr, Cut._fields))})")
         self.database.execute("CREATE INDEX cuts_by_track ON cuts (track)")
         self.database.execute("CREATE TABLE numbers (number PRIMARY KEY)")
@@ -133,7 +133,7 @@ class Choice:
                 return self._live[box.track]
             self._end(box.track)
         is_new = self.database.execute("INSERT OR IGNORE INTO numbers VALUES (?)", [box.track])
-        name = str(box.track) if is_new.rowcount else f"{box.track}_{box.frame}"
+        name = box.track if is_new.rowcount else f"{box.track}_{box.frame}"
         self.reused += not is_new.rowcount
         self._live[box.track] = _Track(name, box, box, speed=box.height / 2)
         return self._live[box.track]
@@ -162,19 +162,18 @@ class Choice:
         cut = Cut(box.frame, track.name, *edges, box.place)
         self.database.execute("INSERT INTO cuts VALUES (?, ?, ?, ?, ?, ?, ?)", cut)
 
-    def _end(self, number: int) -> None:
+    def _end(self, number: str) -> None:
         track = self._live.pop(number)
         if not track.moved and track.verdicts.total() >= STILL_BOXES:
             self.database.execute("DELETE FROM cuts WHERE track = ?", [track.name])
             sound = track.verdicts.pop(_KEPT, 0) + track.verdicts.pop("near-identical", 0)
             track.verdicts["never moving"] = sound
-        self.track_count += _KEPT in track.verdicts
         self.verdicts += track.verdicts
 
 
-def _covered(boxes: list[Box]) -> dict[int, float]:
+def _covered(boxes: list[Box]) -> dict[str, float]:
     """By track, the most pixels of its box that one other box covers."""
-    covered: dict[int, float] = {}
+    covered: dict[str, float] = {}
     reaching: list[Box] = []  # the boxes that begin further left and reach this one
     for box in sorted(boxes, key=attrgetter("left")):
         reaching = [other for other in reaching if other.right > box.left]

@@ -40,6 +40,11 @@ MANIFEST = OutputKind(
 )
 
 
+def lock_of(manifest: Path) -> Path:
+    """Held by any command that changes the manifest."""
+    return manifest.parent / CLIPS / ".manifest.lock"
+
+
 def _is_begun(path: Path) -> bool:
     return path.is_file() and path.stat().st_size > 0
 

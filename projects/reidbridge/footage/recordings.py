@@ -20,6 +20,8 @@ from reidbridge.errors import UserError
 # Gives a frame's upright RGB pixels, [height, width, 3]. Most frames are never asked for them.
 Frame = Callable[[], np.ndarray]
 
+_WITHOUT_TURNS = "h264_metadata=display_orientation=remove"
+
 progress = partial(tqdm, disable=None, leave=False, delay=1)
 
 
@@ -94,15 +96,21 @@ class Video(Recording):
                     f"{self.path} has more pixels a frame than the limit of {MAX_PIXELS:,}.\n"
                     "Scale it down, and track that copy."
                 )
-            stream.thread_type = "AUTO"
-            yield from container.decode(stream)
+            stream.thread_type, stripping = "AUTO", None
+            if stream.codec_context.name == "h264":  # OpenCV ignores a turn that is marked in it
+                stripping = av.BitStreamFilterContext(_WITHOUT_TURNS, stream)
+            for packet in container.demux(stream):
+                if packet.is_corrupt:  # of which a decoder with several threads would not tell
+                    raise av.InvalidDataError(0, "a part of it is damaged or missing")
+                for each in stripping.filter(packet) if stripping and packet.size else [packet]:
+                    yield from stream.decode(each)
 
 
 class _Upright:
     """A filter graph reuses its buffers; one allocated for each frame would fragment the heap."""
 
     def __init__(self, first: av.VideoFrame) -> None:
-        self.quarter_turns = round(first.rotation / 90)
+        self.quarter_turns = 0 if first.rotation % 90 else first.rotation // 90
         self.graph = graph = av.filter.Graph()
         graph.link_nodes(
             graph.add_buffer(None, first.width, first.height, first.format, time_base=Fraction(1)),
@@ -137,8 +145,8 @@ class FrameFolder(Recording):
     def frames(self) -> Iterator[Frame]:
         return (partial(self._pixels, file) for file in self.files)
 
-    def check_numbering(self) -> None:
-        """A tracker that counted frames may or may not have seen one that is missing now."""
+    def first_number(self) -> int:
+        """Refuses a gap: a tracker that counted frames may or may not have seen the missing one."""
         names = (re.fullmatch(r"(.*?)(\d+)", Path(file).stem) for file in self.files)
         numbered = [(name[1], int(name[2])) for name in names if name]
         steps = [
@@ -155,6 +163,7 @@ class FrameFolder(Recording):
         if 0 < len(self.files) - len(numbered) < len(numbered):
             stray = next(file for file in self.files if not Path(file).stem[-1].isdigit())
             raise UserError(f"{stray} has no number, unlike the frames beside it. Move it away.")
+        return numbered[0][1] if numbered and not odd else 1
 
     def _pixels(self, file: str) -> np.ndarray:
         image = load_image(file)

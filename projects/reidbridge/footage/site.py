@@ -7,29 +7,33 @@ that a later call needs. Without its last part it is the clip.
 
 import re
 import shutil
+from contextlib import suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from unicodedata import normalize
 
 from filelock import FileLock
 
 from reidbridge.data.readers.identities import plain
+from reidbridge.data.readers.manifest import SITE_MANIFEST
 from reidbridge.errors import UserError, inert
-from reidbridge.footage.boxes import scratch_database
+from reidbridge.footage.alignment import Correction
+from reidbridge.footage.boxes import Reading, scratch_database
 from reidbridge.footage.choosing import Choice
-from reidbridge.footage.cutting import file_name, write_crops
-from reidbridge.footage.manifest import CLIPS, MANIFEST, Row, append, listed
-from reidbridge.footage.recordings import open_recording
-from reidbridge.footage.track_files import find_tracks
+from reidbridge.footage.cutting import FILE_NAME, write_crops
+from reidbridge.footage.manifest import CLIPS, MANIFEST, Row, append, listed, lock_of
+from reidbridge.footage.recordings import Recording, open_recording
+from reidbridge.footage.track_files import Table, TrackFiles, find_tracks
 from reidbridge.footage.tracks import Tracks
 
 MAX_CAMERA_NAME = 255  # characters
 _NAME_IN_CLIP = 40  # characters, of up to 4 bytes in a folder's name
 
 
-def add_recording(footage: Path, tracks: Path, site: Path, camera: str | None = None) -> str:
+def add_recording(footage: Path, tracks: Path, site: Path, reading: Reading) -> str:
     """Returns what was done, in words."""
-    manifest = site / "crops.csv"
-    camera = None if camera is None else _checked(camera)
+    manifest = site / SITE_MANIFEST
+    camera = None if reading.camera is None else _checked(reading.camera)
     if site.suffix.lower() == ".csv" or (site.exists() and not site.is_dir()):
         raise UserError(f"The output {site} must be a folder. Its manifest is named crops.csv.")
     MANIFEST.check(manifest)
@@ -39,10 +43,10 @@ def add_recording(footage: Path, tracks: Path, site: Path, camera: str | None = 
     names = [recording.name]
     if earlier := _row_of(key, manifest):
         names.append(_folder_of(earlier).rsplit("-", 2)[0])
-    source = find_tracks(tracks, recording, names)
+    source = _fitting(find_tracks(tracks, recording, names, reading), recording, reading)
     with scratch_database() as database:
-        choice = Choice(Tracks(source, recording, database))
-        keys = f"-{key}-{choice.fingerprint()[:6]}"
+        choice = Choice(Tracks(source, recording, reading, database))
+        keys, said = f"-{key}-{choice.fingerprint()[:6]}", str(choice)
         (site / CLIPS).mkdir(parents=True, exist_ok=True)
         with FileLock(site / CLIPS / f".{key}.lock"):
             if earlier := _row_of(key, manifest):
@@ -52,14 +56,25 @@ def add_recording(footage: Path, tracks: Path, site: Path, camera: str | None = 
                 unlisted = (site / CLIPS).glob(f"*{keys}")
                 folder = next(unlisted, site / CLIPS / f"{name or 'clip'}{keys}")
             if not folder.is_dir():
-                _fill(folder, choice, partial=folder.with_name(f".{key}.partial"))
+                said = _fill(folder, choice, partial=folder.with_name(f".{key}.partial"))
             if earlier:
                 return f"{manifest} already lists {footage}, as the clip {earlier['clip']}."
-            camera = _list(folder, choice, camera, manifest)
-    return (
-        f"Added {choice.count:,} crops of {choice.track_count:,} tracks to {manifest}, as the "
-        f"camera {camera}.\n{choice}"
-    )
+            return f"{_list(folder, camera, manifest)}\n{said}"
+
+
+def _fitting(sources: list[TrackFiles], recording: Recording, reading: Reading) -> TrackFiles:
+    """Of the tracks of several videos with one name, those that the pictures bear out."""
+    fitting = []
+    for source in sources if len(sources) > 1 else ():
+        with scratch_database() as database, TemporaryDirectory() as folder, suppress(UserError):
+            write_crops(Choice(Tracks(source, recording, reading, database)), Path(folder))
+            fitting.append(source)
+    if len(fitting) > 1:
+        raise UserError(
+            f"{sources[0].path} has tracks of several videos named {recording.name}, and more than "
+            "one fits.\nMove those of this video into a folder of their own, under its name."
+        )
+    return (fitting or sources)[0]
 
 
 def _checked(camera: str) -> str:
@@ -94,11 +109,15 @@ def _check_repeat(
         )
 
 
-def _fill(folder: Path, choice: Choice, partial: Path) -> None:
+def _fill(folder: Path, choice: Choice, partial: Path) -> str:
     shutil.rmtree(partial, ignore_errors=True)
     try:
         partial.mkdir()
-        write_crops(choice, partial)
+        said = str(choice)
+        if any(correction := write_crops(choice, partial)):
+            shutil.rmtree(partial)
+            partial.mkdir()
+            said = _cut_again(choice.tracks, correction, partial)
         partial.rename(folder)
     except OSError as error:
         raise UserError(
@@ -107,22 +126,39 @@ def _fill(folder: Path, choice: Choice, partial: Path) -> None:
         ) from error
     finally:
         shutil.rmtree(partial, ignore_errors=True)
+    return said
 
 
-def _list(folder: Path, choice: Choice, camera: str | None, manifest: Path) -> str:
-    """Returns the camera. One that was not named must not fall together with another."""
+def _cut_again(tracks: Tracks, correction: Correction, folder: Path) -> str:
+    reading, source = (
+        tracks.reading._replace(offset=tracks.offset + correction.offset),
+        tracks.source,
+    )
+    if correction.centres:
+        source = Table(source.path, reading._replace(boxes="centres"))
+    with scratch_database() as database:
+        choice = Choice(Tracks(source, tracks.recording, reading, database))
+        write_crops(choice, folder, corrected=True)
+        return f"The pictures show that {correction}, and the crops are cut so.\n{choice}"
+
+
+def _list(folder: Path, camera: str | None, manifest: Path) -> str:
+    """The crops that the folder holds. A camera that was not named gets a name of its own."""
     clip = folder.name.rpartition("-")[0]
-    with FileLock(folder.with_name(".manifest.lock")):
+    crops = sorted(
+        filter(None, (FILE_NAME.fullmatch(file.name) for file in folder.iterdir())),
+        key=lambda crop: (int(crop["frame"]), len(crop["track"]), crop["track"]),
+    )
+    with FileLock(lock_of(manifest)):
         if camera is None:
             name = clip.rpartition("-")[0]
             taken = plain(name) in map(plain, {row["camera"] for row in listed(manifest)})
             camera = clip if taken else name
-        shared = {"camera": camera, "clip": clip}
         rows = (
-            shared
-            | {"path": f"{CLIPS}/{folder.name}/{file_name(cut)}"}
-            | {"track": cut.track, "frame": str(cut.frame)}
-            for cut in choice
+            {"path": f"{CLIPS}/{folder.name}/{crop[0]}", "camera": camera, "clip": clip}
+            | {"track": crop["track"], "frame": str(int(crop["frame"]))}
+            for crop in crops
         )
         append(manifest, rows)
-    return camera
+    tracks = len({crop["track"] for crop in crops})
+    return f"Added {len(crops):,} crops of {tracks:,} tracks to {manifest}, as the camera {camera}."

@@ -1,109 +1,166 @@
-"""The files that trackers write: MOTChallenge's table and its kin, and Ultralytics' labels."""
+"""The files that trackers write: tables, Ultralytics' labels, and DeepStream's KITTI files."""
 
-import csv
-import json
-import math
+import itertools
 import os
 import re
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
+from decimal import Decimal, InvalidOperation
+from functools import lru_cache
 from pathlib import Path
-from typing import TextIO
 
+from reidbridge.data.crops import digest_of
 from reidbridge.data.images import is_clutter
 from reidbridge.errors import UserError, printable, some
-from reidbridge.footage.boxes import UNKNOWN, Box
+from reidbridge.footage.boxes import UNKNOWN, Box, Reading
 from reidbridge.footage.recordings import FrameFolder, Recording
+from reidbridge.footage.tables import USUAL_COLUMNS, Header, open_text, rows_of
 
-MAX_LINE = 10_000  # characters
-_TITLE_LINES = 10
+_ROWS_TO_TELL = 1000  # from which a table without a header is recognised
 _TURNED_BOX_COLUMNS = 13
-_TABLE = "frame,id,left,top,width,height"
-# What headers call a table's columns, the surest names first. The first six are required.
-_COLUMN_NAMES = (
-    ("(frame|image)(id|idx|index|no|num|number)?",),
-    ("(track|tracker|target|object|obj)(id)?", "(person|ped)?id|identity"),
-    ("(b*(ox)?)(left|xmin|x1|xtl)", "(b*(ox)?)x"),
-    ("(b*(ox)?)(top|ymin|y1|ytl)", "(b*(ox)?)y"),
-    ("(b*(ox)?)(width|w)",),
-    ("(b*(ox)?)(height|h)",),
-    ("conf(idence)?(score)?|score|notignored|flag",),
-    ("(class|cls|category|label)(id)?", "(class|label)name"),
-    ("vis(ibility)?(ratio)?",),
-)
-_SPREADSHEET_MARK = re.compile(r'[;\t|"]')
+_MOT = ("frame", "id", "left", "top", "width", "height", "confidence", "class", "visibility")
+_AI_CITY = ("camera", "id", "frame", "left", "top", "width", "height")
+_VISDRONE_CLASSES = ("ignored", "pedestrian", "people", "bicycle", "car", "van", "truck")
 _CLASS_LISTS = ("labels.txt", "classes.txt")
 _LABEL_NAME = re.compile(r"(.*)_(\d+)")
+_KITTI_NAME = re.compile(r"\d\d_(\d{3})_(\d{6,})")
 
 
-class Table:
-    """MOTChallenge results, gt.txt, CVAT's export and BoxMOT: six columns, and up to four more."""
+class TrackFiles(ABC):
+    path: Path
+    folder: Path
+    may_be_centres = False  # its boxes could be read in another way
+    counts_frames = True  # and does not name their files
 
-    def __init__(self, path: Path, recording: Recording) -> None:
+    @abstractmethod
+    def boxes(self) -> Iterator[Box]: ...
+
+    def class_names(self, first: int) -> dict[int, str]:
+        """From a list beside the tracks, as CVAT and YOLO's labelling tools write one."""
+        for name in _CLASS_LISTS:
+            if (path := self.folder / name).is_file() and path != self.path:
+                with open_text(path) as file:
+                    return dict(enumerate(filter(None, map(str.strip, file)), first))
+        return {first: "person"}
+
+
+class Table(TrackFiles):
+    """With a header, or in the columns of MOTChallenge, BoxMOT, VisDrone or AI City."""
+
+    def __init__(self, path: Path, reading: Reading) -> None:
         self.path, self.folder = path, path.parent
-        if isinstance(recording, FrameFolder):
-            recording.check_numbering()
+        first = [*itertools.islice(rows_of(path), _ROWS_TO_TELL)]
+        rows = [numbers for _, _, numbers, _ in first]
+        self._is_visdrone = not (first and first[0][3]) and _is_visdrone(rows)
+        self.header = (first and first[0][3]) or _usual_header(rows, self._is_visdrone)
+        self.form = reading.boxes or self.header.form
+        self.may_be_centres = self.form == "sizes" and not reading.boxes
+
+    def class_names(self, first: int) -> dict[int, str]:
+        return (
+            dict(enumerate(_VISDRONE_CLASSES)) if self._is_visdrone else super().class_names(first)
+        )
 
     def boxes(self) -> Iterator[Box]:
-        file, columns = printable(str(self.path)), 0
-        for line, row in _rows(self.path):
-            columns = columns or len(row)
-            if len(row) < 6 or len(row) != columns:
-                expected = f"{columns} as above" if columns >= 6 else f"{_TABLE} and so on"
+        file, count = printable(str(self.path)), 0
+        numeric, columns = self.header.numeric, self.header.columns
+        named = [
+            columns.get(name, -1) for name in ("id", "class", "camera", "confidence", "visibility")
+        ]
+        for line, cells, numbers, header in rows_of(self.path):
+            if not header:
+                count = count or len(numbers)
+                _check_columns(numbers, count, f"{file}, line {line}")
+                numbers = [numbers[at] for at in numeric]
+            track, category, camera, confidence, visibility = [
+                cells[at] if 0 <= at < len(cells) else "" for at in named
+            ]
+            frame, x, y, width, height = numbers
+            if not 0 <= frame < 1e15 or frame % 1 or (not header and float(track) % 1):
                 raise UserError(
-                    f"{file}, line {line}: {len(row)} numbers, not {expected}.\n"
-                    "Mend or remove the line. For Ultralytics' labels, give their whole folder."
+                    f"{file}, line {line}: {frame:g} and {track} are not a frame and a track.\nWrite "
+                    f"the columns {USUAL_COLUMNS}. For Ultralytics' labels, give their whole folder."
                 )
-            if len(row) == _TURNED_BOX_COLUMNS:
-                raise UserError(
-                    f"{file}, line {line}: 13 numbers, as BoxMOT writes for turned boxes.\n"
-                    "Track with a model that gives upright boxes."
-                )
-            frame, track, left, top, width, height, *more = row
-            if frame < 0 or frame % 1 or track % 1:
-                raise UserError(
-                    f"{file}, line {line}: {frame:g} and {track:g} are not a frame and a track.\n"
-                    f"Write the columns {_TABLE}. For Ultralytics' labels, give their whole folder."
-                )
-            confidence, category, visibility, z = [*more, *[UNKNOWN] * 4][:4]
-            if z != UNKNOWN or category % 1:  # MOT15 has a position in the world here
-                category = visibility = UNKNOWN
-            edges = left, top, left + width, top + height
-            yield Box(
-                int(frame), int(track), *edges, int(category), confidence, visibility, file, line
-            )
+            if self.form == "centres":
+                x, y = x - width / 2, y - height / 2
+            right, bottom = (width, height) if self.form == "corners" else (x + width, y + height)
+            given = _class(category), _share(confidence), _share(visibility), camera.strip()
+            yield Box(int(frame), _track(track), x, y, right, bottom, *given, file, line)
 
 
-class Labels:
+def _usual_header(rows: list[list[float]], is_visdrone: bool) -> Header:
+    """A frame has each track once, so rows that repeat their first two numbers are AI City's."""
+    names: Sequence[str] = _MOT
+    if rows and all(len(row) == 9 and row[6] > 1 for row in rows):
+        pairs, triples = ({tuple(row[:count]) for row in rows} for count in (2, 3))
+        names = _AI_CITY if 2 * len(pairs) <= len(triples) else _MOT
+    in_world = any(len(row) > 7 and (row[7] % 1 or row[9:10] not in ([], [-1])) for row in rows)
+    if names is _MOT and in_world and not is_visdrone:  # MOT15 ends with a position
+        names = _MOT[:7]
+    return Header({name: at for at, name in enumerate(names)}, "sizes")
+
+
+def _is_visdrone(rows: list[list[float]]) -> bool:
+    """Its rows end with a flag, a class, and grades of truncation and occlusion."""
+    ends = [row[6:] for row in rows]
+    return any(end[1:2] > [0] for end in ends) and all(
+        len(end) == 4 and end[0] in (0, 1) and end[1] in range(12) and {*end[2:]} <= {0, 1, 2}
+        for end in ends
+    )
+
+
+def _check_columns(numbers: list[float], count: int, place: str) -> None:
+    if len(numbers) < 6 or len(numbers) != count:
+        expected = f"{count} as above" if count >= 6 else f"{USUAL_COLUMNS} and so on"
+        raise UserError(
+            f"{place}: {len(numbers)} numbers, not {expected}.\n"
+            "Mend or remove the line. For Ultralytics' labels, give their whole folder."
+        )
+    if count == _TURNED_BOX_COLUMNS:
+        raise UserError(
+            f"{place}: 13 numbers, as BoxMOT writes for turned boxes.\n"
+            "Track with a model that gives upright boxes."
+        )
+
+
+@lru_cache(4096)
+def _track(cell: str) -> str:
+    """A name that can stand in a file's. Empty for an untracked box."""
+    if (cell := cell.strip()).lower() in ("", "nan", "none", "null", "na", "<na>"):
+        return ""
+    try:
+        if (number := Decimal(cell)) == number.to_integral_value() and number.adjusted() < 40:
+            return str(int(number)) if number >= 0 else ""
+    except InvalidOperation:
+        pass
+    return (
+        cell if re.fullmatch("[A-Za-z][A-Za-z0-9]{0,39}", cell) else digest_of(ascii(cell).encode())
+    )
+
+
+@lru_cache(4096)
+def _class(cell: str) -> int | str:
+    number = _share(cell)
+    if number == UNKNOWN and re.search(r"[^\W\d]{2}", cell):
+        return cell.strip().lower()
+    return int(number) if abs(number) < 1e15 and not number % 1 else UNKNOWN
+
+
+def _share(cell: str) -> float:
+    try:
+        return float(cell) if cell and cell.lower() != "nan" else UNKNOWN
+    except ValueError:
+        return UNKNOWN
+
+
+class Labels(TrackFiles):
     """Ultralytics' save_txt: a file for each frame, named after the video or after the image."""
 
-    def __init__(self, folder: Path, recording: Recording, names: Sequence[str]) -> None:
+    def __init__(self, folder: Path, recording: Recording, video: str | None) -> None:
         self.path = self.folder = folder
-        self.size = recording.width, recording.height
-        images = recording.files if isinstance(recording, FrameFolder) else ()
-        self.frame_of = {Path(image).stem: frame for frame, image in enumerate(images, start=1)}
-        self.video = None
-        if not any(stem in self.frame_of for stem, _ in self._files()):
-            self.video = self._video_among(names, any_will_do=bool(images))
-            if isinstance(recording, FrameFolder):
-                recording.check_numbering()
-
-    def _files(self) -> Iterator[tuple[str, Path]]:
-        with os.scandir(self.folder) as listing:
-            for entry in listing:
-                if entry.name.lower().endswith(".txt") and not is_clutter(entry.name):
-                    yield entry.name[:-4], self.folder / entry.name
-
-    def _video_among(self, names: Sequence[str], any_will_do: bool) -> str:
-        videos = {parts[1] for stem, _ in self._files() if (parts := _LABEL_NAME.fullmatch(stem))}
-        for name in (*names, *(videos if any_will_do and len(videos) == 1 else ())):
-            if name in videos:
-                return name
-        found = f", only for {some(sorted(videos))}" if videos else ""
-        raise UserError(
-            f"{self.folder} has no tracks for {names[0]}{found}.\n"
-            f"Give a file of tracks, or the folder in which Ultralytics' save_txt wrote "
-            f"{names[0]}_1.txt and so on. The video must have the name under which it was tracked."
-        )
+        self.size, self.video = (recording.width, recording.height), video
+        self.counts_frames = video is not None
+        self.frame_of = _frames_by_name(recording)
 
     def _frame(self, stem: str) -> int | None:
         if self.video is None:
@@ -112,10 +169,10 @@ class Labels:
         return int(name[2]) if name and name[1] == self.video else None
 
     def boxes(self) -> Iterator[Box]:
-        for stem, path in self._files():
+        for stem, path in _text_files(self.folder):
             if (frame := self._frame(stem)) is not None:
                 file = printable(str(path))
-                yield from (self._box(row, frame, file, line) for line, row in _rows(path))
+                yield from (self._box(row, frame, file, line) for line, _, row, _ in rows_of(path))
 
     def _box(self, row: list[float], frame: int, file: str, line: int) -> Box:
         if not 5 <= len(row) <= 7 or row[0] % 1 or max(row[1:5]) > 2:
@@ -124,108 +181,87 @@ class Labels:
                 "frame.\nTrack with a detection model: masks, poses and turned boxes are not read."
             )
         category, x, y, width, height, *more = row
-        track = more[-1] if more and not more[-1] % 1 else UNKNOWN  # a confidence has a fraction
+        track = _track(str(more[-1])) if more and not more[-1] % 1 else ""  # or it is a confidence
         across, down = self.size
         left, right = (x - width / 2) * across, (x + width / 2) * across
         top, bottom = (y - height / 2) * down, (y + height / 2) * down
         # Shares have six digits, which leave a whole pixel a hair off.
         edges = round(left, 2), round(top, 2), round(right, 2), round(bottom, 2)
-        return Box(frame, int(track), *edges, int(category), 1, UNKNOWN, file, line)
+        return Box(frame, track, *edges, _class(str(category)), 1, UNKNOWN, "", file, line)
 
 
-def find_tracks(path: Path, recording: Recording, names: Sequence[str]) -> Table | Labels:
-    """`names` are those under which the recording may have been tracked."""
+class Kitti(TrackFiles):
+    """DeepStream's: a file for each frame of each source, both counted from 0."""
+
+    def __init__(self, folder: Path) -> None:
+        self.path = self.folder = folder
+
+    def boxes(self) -> Iterator[Box]:
+        for stem, path in _text_files(self.folder):
+            if name := _KITTI_NAME.fullmatch(stem):
+                with open_text(path) as rows:
+                    for line, cells in enumerate(map(str.split, rows), 1):
+                        if cells:
+                            yield self._box(
+                                cells, int(name[2]) + 1, name[1], printable(str(path)), line
+                            )
+
+    def _box(self, cells: list[str], frame: int, camera: str, file: str, line: int) -> Box:
+        try:
+            left, top, right, bottom = map(float, cells[5:9] if len(cells) > 16 else ())
+        except ValueError as error:
+            raise UserError(
+                f"{file}, line {line}: not a KITTI row with a track after its class.\n"
+                "Give the folder of DeepStream's kitti-track-output-dir."
+            ) from error
+        track = _track(cells[1]) if cells[1] != str(2**64 - 1) else ""  # its mark for no track
+        given = _class(cells[0]), 1, UNKNOWN, camera
+        return Box(frame, track, left, top, right, bottom, *given, file, line)
+
+
+def _text_files(folder: Path) -> Iterator[tuple[str, Path]]:
+    with os.scandir(folder) as listing:
+        for entry in listing:
+            if entry.name.lower().endswith(".txt") and not is_clutter(entry.name):
+                yield entry.name[:-4], folder / entry.name
+
+
+def _frames_by_name(recording: Recording) -> dict[str, int]:
+    images = recording.files if isinstance(recording, FrameFolder) else ()
+    return {Path(image).stem: frame for frame, image in enumerate(images, start=1)}
+
+
+def find_tracks(
+    path: Path, recording: Recording, names: Sequence[str], reading: Reading
+) -> list[TrackFiles]:
+    """The files that may be this recording's, the likeliest first.
+
+    Args:
+        names: those under which the recording may have been tracked.
+    """
     if path.is_file():
-        return Table(path, recording)
+        return [Table(path, reading)]
     if not path.is_dir():
         raise UserError(f"{path}: no such file or folder. Give the tracker's output as --tracks.")
     for table in (*(f"{name}.txt" for name in names), "gt.txt", "gt/gt.txt"):
         if (path / table).is_file():
-            return Table(path / table, recording)
-    return Labels(path / "labels" if (path / "labels").is_dir() else path, recording, names)
-
-
-def class_names(tracks: Table | Labels) -> list[str]:
-    """From a list beside the tracks, as CVAT and YOLO's labelling tools write one."""
-    for name in _CLASS_LISTS:
-        if (path := tracks.folder / name).is_file() and path != tracks.path:
-            with _open_text(path) as file:
-                return [line.strip() for line in file if line.strip()]
-    return []
-
-
-def _open_text(path: Path) -> TextIO:
-    with path.open("rb") as file:
-        return path.open(encoding=json.detect_encoding(file.read(4)), errors="replace")
-
-
-def _rows(path: Path) -> Iterator[tuple[int, list[float]]]:
-    """The numbers on each line; below a header, those that it names, in the usual order."""
-    titles: list[list[str]] = []
-    places: list[int | None] = []
-    begun = False
-    with _open_text(path) as file:
-        for line, text in enumerate(iter(lambda: file.readline(MAX_LINE), ""), start=1):
-            if len(text) == MAX_LINE:
-                raise UserError(
-                    f"{path}, line {line}: longer than the limit of {MAX_LINE:,} characters.\n"
-                    "Give the tracker's text output as --tracks."
-                )
-            cells = _cells(text)
-            if (row := _numbers(cells, places)) and (begun or len(row) > 1):
-                begun = True
-                yield line, row
-            elif not cells or cells in titles:
-                continue
-            elif not begun and not places and (places := _places(cells, f"{path}, line {line}")):
-                titles.append(cells)
-            elif cells[0].startswith("#"):
-                continue
-            elif begun or places or len(titles) == _TITLE_LINES or _is_mostly_numbers(cells):
-                raise UserError(
-                    f"{path}, line {line}: {text.strip()[:60]!r} is not a whole row of numbers.\n"
-                    "Mend or remove the line. --tracks takes the tracker's text output."
-                )
-            else:
-                titles.append(cells)
-
-
-def _cells(text: str) -> list[str]:
-    text = text.lstrip(" \ufeff").rstrip(",;| \t\n\x1a")
-    if not _SPREADSHEET_MARK.search(text):
-        return text.split("," if "," in text else None)
-    delimiter = next((mark for mark in ";\t|," if mark in text), " ")
-    cells = next(csv.reader([text], delimiter=delimiter, skipinitialspace=True))
-    return [cell.replace(",", ".") for cell in cells]
-
-
-def _numbers(cells: list[str], places: Sequence[int | None] = ()) -> list[float]:
-    """Empty unless all are there, and finite."""
-    try:
-        named = [UNKNOWN if at is None else float(cells[at]) for at in places]
-        numbers = named or [*map(float, cells)]
-    except (ValueError, IndexError):
-        return []
-    return numbers if math.hypot(*numbers) < 1e15 else []  # which NaN is not
-
-
-def _is_mostly_numbers(cells: list[str]) -> bool:
-    return sum(bool(_numbers([cell])) for cell in cells) > 3
-
-
-def _places(cells: list[str], line: str) -> list[int | None]:
-    """Where a header has each column. Empty for a line that is no header."""
-    names = [re.sub(r"[\W_]", "", cell.lower()) for cell in cells]
-    places = [
-        next((at for p in patterns for at, name in enumerate(names) if re.fullmatch(p, name)), None)
-        for patterns in _COLUMN_NAMES
-    ]
-    missing = [name for name, at in zip(_TABLE.split(","), places, strict=False) if at is None]
-    if len(names) < 6 or len(missing) > 4:
-        return []
-    if missing:
-        raise UserError(
-            f"{line}: the header has {some(cells, 10)}, but no {' or '.join(missing)}.\n"
-            f"Write the columns {_TABLE}, in pixels."
-        )
-    return places
+            return [Table(path / table, reading)]
+    folder = path / "labels" if (path / "labels").is_dir() else path
+    stems = {stem for stem, _ in _text_files(folder)}
+    if stems & _frames_by_name(recording).keys():
+        return [Labels(folder, recording, None)]
+    videos = {parts[1] for parts in map(_LABEL_NAME.fullmatch, stems) if parts}
+    any_will_do = isinstance(recording, FrameFolder) and len(videos) == 1
+    names = [*names, *[*videos] * (any_will_do and not any(map(_KITTI_NAME.fullmatch, stems)))]
+    if name := next((name for name in names if name in videos), None):
+        # Ultralytics names a second video of the same name clip-2, and so on.
+        namesakes = (other for other in videos if re.fullmatch(rf"{re.escape(name)}-\d+", other))
+        return [Labels(folder, recording, video) for video in (name, *sorted(namesakes))]
+    if any(map(_KITTI_NAME.fullmatch, stems)):
+        return [Kitti(folder)]
+    found = f", only for {some(sorted(videos))}" if videos else ""
+    raise UserError(
+        f"{folder} has no tracks for {names[0]}{found}.\n"
+        f"Give a file of tracks, or the folder in which Ultralytics' save_txt wrote "
+        f"{names[0]}_1.txt and so on. The video must have the name under which it was tracked."
+    )

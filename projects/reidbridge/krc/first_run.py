@@ -31,9 +31,9 @@ def crops_still_there(progress: Progress) -> dict[int, Pool]:
     found = [
         crop
         for crop in record.crops
-        if crop[2] >= 0 and crop[2] not in progress.erased and is_unchanged(*crop[:2])
+        if crop.label >= 0 and crop.digest and is_unchanged(crop.path, crop.digest)
     ]
-    if len({crop[2] for crop in found}) < 2:
+    if len({crop.label for crop in found}) < 2:
         logger.warning("No crops of %s are at hand, so the run goes on without any.", record.name)
         return {}
     return {0: Pool.from_listing(found)}

@@ -89,8 +89,8 @@ class StreamPlan(Plan):
     def check_config(self) -> None:
         cfg, data = self.cfg, self.cfg.DATASETS
         self.check_trainable()
-        # The entry of a site whose crops are known may have grown since.
-        names = [record.name for record in self._inherited if not record.crops]
+        # An unlabelled entry whose crops are listed may have grown since.
+        names = [r.name for r in self._inherited if not (r.crops and r.name in data.TARGETS)]
         names += [*data.NAMES, *data.TARGETS]
         if repeated := [name for at, name in enumerate(names) if name in names[:at]]:
             raise _repeated_site(repeated[0], repeated[0])

@@ -8,7 +8,7 @@ from statistics import fmean, stdev
 from typing import NamedTuple
 
 from reidbridge.config.choices import leaves
-from reidbridge.errors import UserError, some
+from reidbridge.errors import UserError, some, suggest
 from reidbridge.report.run import Run
 
 # No score depends on these.
@@ -20,6 +20,7 @@ _IGNORED = (
     "DATALOADER.NUM_WORKERS",
     "MODEL.COMPILE",
     "MODEL.DEVICE",
+    "VERSION",
     "SOLVER.CHECKPOINT_PERIOD",
     "SOLVER.CHECKPOINTS_KEPT",
     "TEST.EVAL_PERIOD",
@@ -32,6 +33,10 @@ _MOST_KEYS_IN_A_NAME = 4
 class Score(NamedTuple):
     mean: float
     deviation: float | None  # of the sample; None for one run
+
+    @classmethod
+    def of(cls, values: Sequence[float]) -> "Score":
+        return cls(fmean(values), stdev(values) if len(values) > 1 else None)
 
     def __str__(self) -> str:
         return f"{self.mean:.1f}" + ("" if self.deviation is None else f" ± {self.deviation:.1f}")
@@ -47,22 +52,31 @@ class Group:
         """By column. Those that every run has."""
         each = [dict(_scores(run)) for run in self.runs]
         shared = [column for column in each[0] if all(column in found for found in each)]
-        columns = {column: [found[column] for found in each] for column in shared}
-        return {
-            column: Score(fmean(values), stdev(values) if len(values) > 1 else None)
-            for column, values in columns.items()
-        }
+        return {column: Score.of([found[column] for found in each]) for column in shared}
+
+    def gains(self, baseline: "Group") -> dict[str, Score]:
+        """By column, over the seeds that both have, each run less the baseline's of its seed."""
+        theirs = {run.cfg.SEED: dict(_scores(run)) for run in baseline.runs}
+        pairs = [(dict(_scores(r)), theirs[r.cfg.SEED]) for r in self.runs if r.cfg.SEED in theirs]
+        shared = self.scores.keys() & baseline.scores.keys() if pairs else ()
+        return {column: Score.of([a[column] - b[column] for a, b in pairs]) for column in shared}
 
 
 class Comparison:
     """Reads the runs.
+
+    Args:
+        names: one for each group, in place of the keys that tell them apart.
+        baseline: the group that the others are set against, by name or by its row from 1.
 
     Attributes:
         groups: in the order of their first runs.
         notes: what a reader of the table must know.
     """
 
-    def __init__(self, paths: Sequence[Path]) -> None:
+    def __init__(
+        self, paths: Sequence[Path], names: Sequence[str] = (), baseline: str | None = None
+    ) -> None:
         self.notes: list[str] = []
         runs = self._scored([Run(path) for path in {p.resolve(): p for p in paths}.values()])
         self.data = self._versions_of_tests(runs)
@@ -71,6 +85,9 @@ class Comparison:
             alike[repr(sorted(self._traits(run).items()))].append(run)
         keys = self._naming_keys([self._traits(members[0]) for members in alike.values()])
         self.groups = [Group(self._name(members[0], keys), members) for members in alike.values()]
+        if names:
+            self._rename(names)
+        self.baseline = None if baseline is None else self._group_called(baseline)
         self.columns = [*dict.fromkeys(column for group in self.groups for column in group.scores)]
         for group in self.groups:
             if len({run.cfg.SEED for run in group.runs}) < len(group.runs):
@@ -78,10 +95,30 @@ class Comparison:
                     f"Some of {_listed(group.runs)} share a SEED, so their deviation is too low."
                 )
 
+    def is_best(self, group: Group, column: str) -> bool:
+        means = {id(g): g.scores[column].mean for g in self.groups if column in g.scores}
+        return len(means) > 1 and means.get(id(group)) == max(means.values())
+
+    def _rename(self, names: Sequence[str]) -> None:
+        if len(names) != len(self.groups):
+            raise UserError(
+                f"--names has {len(names)} names for {len(self.groups)} groups: "
+                f"{some([group.name for group in self.groups])}."
+            )
+        for group, name in zip(self.groups, names, strict=True):
+            group.name = name
+
+    def _group_called(self, name: str) -> Group:
+        known = {str(row): group for row, group in enumerate(self.groups, 1)}
+        known |= {group.name: group for group in self.groups}
+        if name not in known:
+            raise UserError(f"--baseline {name} is no group. {suggest(name, known)}")
+        return known[name]
+
     def _scored(self, runs: list[Run]) -> list[Run]:
-        scored = [run for run in runs if run.finished and run.results.get("datasets")]
+        scored = [run for run in runs if run.finished and any(_scores(run))]
         if not scored:
-            raise UserError(f"No finished run with a test set's scores is among {_listed(runs)}.")
+            raise UserError(f"No finished run with scores is among {_listed(runs)}.")
         if left_out := [run for run in runs if run not in scored]:
             self.notes.append(f"Left out as unfinished or without scores: {_listed(left_out)}.")
         return scored
@@ -92,6 +129,9 @@ class Comparison:
         for run in runs:
             for test, digest in run.results.get("protocols", {}).items():
                 found[test][digest].append(run)
+            if digest := run.results.get("trained_on"):
+                data = run.cfg.DATASETS
+                found[f"training on {' + '.join([*data.NAMES, *data.TARGETS])}"][digest].append(run)
         versions: dict[Run, dict[str, str]] = {run: {} for run in runs}
         for test, by_digest in found.items():
             for number, members in enumerate(by_digest.values() if len(by_digest) > 1 else (), 1):
@@ -99,8 +139,8 @@ class Comparison:
                     versions[run][f"data of {test}"] = f"#{number}"
             if len(by_digest) > 1:
                 self.notes.append(
-                    f"The runs were scored on different data: {test} had other images, labels or "
-                    f"scoring keys in {'; '.join(map(_listed, by_digest.values()))}."
+                    f"The runs were trained or scored on different data: {test} had other images, "
+                    f"labels or scoring keys in {'; '.join(map(_listed, by_digest.values()))}."
                 )
         if len({frozenset(run.results["datasets"]) for run in runs}) > 1:
             self.notes.append("The runs were scored on different data: their test sets differ.")
@@ -136,6 +176,8 @@ class Comparison:
 def _scores(run: Run) -> Iterator[tuple[str, float]]:
     for test, found in run.results["datasets"].items():
         yield from ((f"{test} {metric}", found[metric]) for metric in ("mAP", "Rank-1"))
+    for site, found in run.results.get("evidence", {}).items():
+        yield f"{site} held-out tracks", found["after"]
     if stream := run.results.get("lifelong", {}).get("mAP"):
         summary = {
             "Seen average mAP": stream["seen_average"][-1],

@@ -12,7 +12,7 @@ from reidbridge.data.readers import cuhk03, generated, lifelong  # noqa: F401  (
 from reidbridge.data.readers.benchmarks import Benchmark
 from reidbridge.data.readers.folders import Folder, is_named_zero, wrappers
 from reidbridge.data.readers.identities import is_junk, is_zero, without_junk
-from reidbridge.data.readers.manifest import Manifest
+from reidbridge.data.readers.manifest import Manifest, manifest_of
 from reidbridge.errors import UserError, suggest
 from reidbridge.registry import DATASET_REGISTRY, entries
 
@@ -64,7 +64,7 @@ class Entry:
         given = Path(self.name).expanduser()
         for path in (given, self.root / given):
             if self.name and (path.is_dir() or path.is_file()):
-                return path.absolute()
+                return manifest_of(path.absolute())
         places = dict.fromkeys(str(path.absolute()) for path in (given, self.root / given))
         hint = "" if "/" in self.name else f" {suggest(self.name, entries(DATASET_REGISTRY))}"
         raise NotInstalled(

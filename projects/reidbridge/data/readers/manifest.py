@@ -19,6 +19,7 @@ from reidbridge.data.readers.identities import doubt_about, plain, spelt_alike, 
 from reidbridge.errors import UserError, some
 
 MAX_MANIFEST_BYTES = 2**30
+SITE_MANIFEST = "crops.csv"
 COLUMNS = ("path", "identity", "camera", "split", "clip", "track", "frame")
 # How trackers' scripts head the last three, with letters and digits alone.
 _ALSO_CALLED = {
@@ -41,6 +42,11 @@ _IN_LONGER_NAMES = {
 _REMARKS = r"note|comment|remark|model|height|angle"
 _ACCOUNTING = re.compile(r"\(\d+\)|\d+-")  # negative numbers, as some cell formats write them
 _END = "\n"  # a line after the last, which only an open quote takes into a row
+
+
+def manifest_of(path: Path) -> Path:
+    """A site, which is a folder with a crops.csv, stands for that file. Other paths stay."""
+    return path / SITE_MANIFEST if (path / SITE_MANIFEST).is_file() else path
 
 
 class _Row(NamedTuple):
@@ -89,6 +95,15 @@ class Manifest:
         self._check_repeats(rows, "identity")
         self._check_spelling(rows)
         return [row.crop for row in rows]
+
+    def without(self, paths: set[str]) -> str:
+        """The text less the rows of those files. Every other line stays as it was typed."""
+        lines = io.StringIO(_read_text(self.path), newline="").readlines()
+        ends = [*(row.line for row in self.rows[1:]), len(lines) + 1]
+        for row, end in reversed([*zip(self.rows, ends, strict=False)]):
+            if row.crop.path in paths:
+                del lines[row.line - 1 : end - 1]
+        return "".join(lines)
 
     def _unlabelled(self, row: _Row) -> Crop:
         clip, track, frame = row.tracked

@@ -1,7 +1,9 @@
 """An ONNX file that reidbridge exported or imported, fed as its metadata says."""
 
 import json
+import logging
 import os
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +14,8 @@ from reidbridge.deploy.contract import IMPORTED_PROPERTY, INPUT_PROPERTY, MODEL_
 from reidbridge.deploy.feeds import Feed
 from reidbridge.deploy.runtimes.feeding import check_feed
 from reidbridge.errors import IMPORT_ADVICE, UserError, check_device_name
+
+logger = logging.getLogger(__name__)
 
 INPUT_TYPES = {"tensor(float)": np.float32, "tensor(float16)": np.float16}
 
@@ -47,6 +51,11 @@ def open_session(graph: bytes, path: Path, device: str) -> onnxruntime.Inference
     providers: list = ["CPUExecutionProvider"]
     if kind == "cuda" and "CUDAExecutionProvider" in onnxruntime.get_available_providers():
         providers.insert(0, ("CUDAExecutionProvider", {"device_id": number or 0, "use_tf32": 0}))
+    elif kind == "cuda" and shutil.which("nvidia-smi"):
+        logger.warning(
+            "%s runs on the CPU. For the GPU, uninstall onnxruntime and install onnxruntime-gpu.",
+            path,
+        )
     options = onnxruntime.SessionOptions()
     if (threads := os.environ.get("OMP_NUM_THREADS", "")).isdecimal():  # as torch does
         options.intra_op_num_threads = int(threads)

@@ -38,6 +38,7 @@ class TimmBackbone(nn.Module):
         if options.WITH_IBN:
             self.network.patch_embed = _ConvolutionStem(self.network)
         if options.PRETRAIN:
+            _check_whole_patches(self.network, size)
             self._load(options.PRETRAIN_PATH or self._hub_name(options.NAME))
         if options.BLOCKS or options.STRIPES:
             _check_vit(self.network, options)
@@ -51,7 +52,9 @@ class TimmBackbone(nn.Module):
         if self.pools_itself or getattr(self.network, "output_fmt", "NCHW") == "NHWC":
             self.channel_axis = -1
         prefix_tokens = getattr(self.network, "num_prefix_tokens", 0)
-        self.as_maps: nn.Module = _AsMaps(self.channel_axis, prefix_tokens)
+        # Models of config version 1 were trained on their first token, even if that is a register.
+        first = getattr(self.network, "cls_token", True) is not None or cfg.VERSION == 1
+        self.as_maps: nn.Module = _AsMaps(self.channel_axis, prefix_tokens, first)
         if options.STRIPES:
             self.as_maps = _WithStripes(self.as_maps, self.network.patch_embed, options.STRIPES)
         self.train()
@@ -73,12 +76,17 @@ class TimmBackbone(nn.Module):
         if isinstance(network, VisionTransformer) and "pos_embed" in state:
             tokens = 0 if network.no_embed_class else network.num_prefix_tokens
             grid = network.patch_embed.grid_size
-            state["pos_embed"] = fitted_positions(state["pos_embed"], tokens, grid)
+            state["pos_embed"] = fitted_positions(state["pos_embed"], tokens, grid, "bicubic")
         heads = network.pretrained_cfg.get("classifier") or ()
         left_over = (*LEFT_OVER, *([heads] if isinstance(heads, str) else heads))
-        load_strictly(
-            network, _converted(state, network), source, lambda n: n.startswith(left_over)
-        )
+        try:
+            state = _converted(state, network)
+        except RuntimeError as error:
+            raise UserError(
+                f"The weights in {source} do not fit the model: {error}.\nTheir positions may be "
+                "for overlapping patches or further tokens, as TransReID's and PASS's are."
+            ) from error
+        load_strictly(network, state, source, lambda name: name.startswith(left_over))
 
 
 def _created(name: str, size: tuple[int, ...]) -> Any:
@@ -94,6 +102,17 @@ def _created(name: str, size: tuple[int, ...]) -> Any:
         return timm.create_model(name, num_classes=0, **sized)
     except (AssertionError, TypeError, ValueError) as error:
         raise UserError(f"timm cannot build {name} for INPUT.SIZE_TRAIN {size}: {error}") from error
+
+
+def _check_whole_patches(network: nn.Module, size: tuple[int, ...]) -> None:
+    if isinstance(network, VisionTransformer) and hasattr(network.patch_embed, "patch_size"):
+        patch = network.patch_embed.patch_size
+        whole = [max(1, round(side / step)) * step for side, step in zip(size, patch, strict=True)]
+        if whole != list(size):
+            raise UserError(
+                f"Patches of {patch[0]}×{patch[1]} would leave out the edge of each {size[0]}×"
+                f'{size[1]} crop.\nSet INPUT.SIZE_TRAIN "{whole}".'
+            )
 
 
 def _check_vit(network: Any, options: CfgNode) -> None:
@@ -137,14 +156,16 @@ class _Renormalise(nn.Module):
 
 
 class _AsMaps(nn.Module):
-    def __init__(self, channel_axis: int, prefix_tokens: int) -> None:
+    def __init__(self, channel_axis: int, prefix_tokens: int, takes_first: bool) -> None:
         super().__init__()
+        self.takes_first = takes_first and prefix_tokens > 0
         self.channel_axis, self.prefix_tokens = channel_axis, prefix_tokens
 
     def forward(self, features: Tensor) -> Tensor:
         if features.ndim == 4:
             return features.movedim(self.channel_axis, 1)
-        return (features[:, 0] if self.prefix_tokens else features.mean(1))[:, :, None, None]
+        whole = features[:, 0] if self.takes_first else features[:, self.prefix_tokens :].mean(1)
+        return whole[:, :, None, None]
 
 
 class _WithStripes(nn.Module):

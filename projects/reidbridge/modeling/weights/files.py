@@ -100,7 +100,10 @@ def load_strictly(
     ]
     if found:
         lines = [f"The weights in {source} do not fit the model. Tensors:", *found]
-        advice = "Set MODEL.BACKBONE and MODEL.HEADS to what the weights were trained with."
+        advice = (
+            "Set MODEL.BACKBONE and MODEL.HEADS to what the weights were trained with. Those of a "
+            "backbone alone go in MODEL.BACKBONE.PRETRAIN_PATH."
+        )
         raise UserError("\n".join([*lines, advice, IMPORT_ADVICE]))
     if broken := [name for name, value in fitting.items() if not value.isfinite().all()]:
         raise UserError(f"The weights in {source} hold NaN or infinity, in {some(broken, 2)}.")

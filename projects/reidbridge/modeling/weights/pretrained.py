@@ -1,10 +1,12 @@
 """Pretrained weights for a backbone, from a file, a URL or the Hugging Face Hub."""
 
+import hashlib
 import logging
 import math
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import huggingface_hub
 import torch
@@ -73,15 +75,20 @@ def read_pretrained(source: str) -> State:
     return {_torchvision_name(name): value for name, value in inner.items()}
 
 
-def fitted_positions(positions: Tensor, tokens: int, grid: Sequence[int]) -> Tensor:
-    """[1, tokens + cells, D] positions on another grid, from a square one or a person's."""
+def fitted_positions(
+    positions: Tensor, tokens: int, grid: Sequence[int], mode: str = "bilinear"
+) -> Tensor:
+    """[1, tokens + cells, D] positions on another grid, from a square one or a person's.
+
+    fast-reid resizes them bilinearly, and timm bicubically with antialiasing.
+    """
     if positions.ndim != 3:
         return positions
     cells = positions.shape[1] - tokens
     for aspect in _ASPECTS:
         if (across := math.isqrt(cells // aspect)) ** 2 * aspect == cells:
             table = positions[:, tokens:].float().mT.unflatten(2, (-1, across))
-            resized = F.interpolate(table, tuple(grid), mode="bilinear")
+            resized = F.interpolate(table, tuple(grid), mode=mode, antialias=mode == "bicubic")
             return torch.cat([positions[:, :tokens], resized.flatten(2).mT], 1)
     return positions
 
@@ -139,7 +146,9 @@ def _local_file(source: str) -> Path:
 
 
 def _download(url: str) -> Path:
-    file = Path(torch.hub.get_dir(), "checkpoints", url.rpartition("/")[2])
+    """Cached by the whole address, under a name that keeps the file's ending."""
+    name = f"{hashlib.sha256(url.encode()).hexdigest()[:16]}-{Path(urlsplit(url).path).name}"
+    file = Path(torch.hub.get_dir(), "checkpoints", name)
     if not file.exists():
         file.parent.mkdir(parents=True, exist_ok=True)
         torch.hub.download_url_to_file(url, str(file))

@@ -6,7 +6,7 @@ LOWEST_TESTS ?= tests/clustering tests/data tests/deploy tests/evaluation tests/
 .PHONY: test lint kill-sweep benchmarks gpu-check faiss-gpu tracker-check lowest-versions
 
 test:
-	$(PYTHON) -m pytest -n auto
+	$(PYTHON) -m pytest -n auto -m ""
 
 lint:
 	$(PYTHON) -m ruff check .
@@ -23,7 +23,6 @@ benchmarks:
 	$(PYTHON) $(BENCHMARKS)/scale.py
 	$(PYTHON) $(BENCHMARKS)/scoring.py
 	$(PYTHON) $(BENCHMARKS)/step.py
-	$(PYTHON) $(BENCHMARKS)/precision.py
 	$(PYTHON) $(BENCHMARKS)/manifest.py
 
 # Needs no network and no data.
@@ -34,7 +33,6 @@ gpu-check:
 	$(PYTHON) $(BENCHMARKS)/scoring.py --queries 3368 --gallery 15913
 	$(PYTHON) $(BENCHMARKS)/step.py --steps 3 \
 		--config-file configs/IDM/duke2market.yml --config-file configs/KRC/viper_market_sysu_msmt.yml
-	$(PYTHON) $(BENCHMARKS)/whole_run.py MODEL.COMPILE True
 
 # Installs exactly the floors of pyproject.toml in a temporary environment, which takes 8 GB.
 lowest-versions:

@@ -89,6 +89,7 @@ SHIPPED = {
     "configs/USL/market.yml",
     "configs/USL/own_data.yml",
     "configs/USL/own_data_cpu.yml",
+    "configs/USL/own_data_fast.yml",
     "configs/USL/quickstart.yml",
     "configs/baselines/cluster_contrast.yml",
     "configs/baselines/cluster_contrast_cpu_small.yml",

@@ -4,7 +4,6 @@ Signals go to the run's own process group only, which `support.start` creates fo
 """
 
 import itertools
-import multiprocessing
 import os
 import random
 import signal
@@ -12,6 +11,7 @@ import threading
 import time
 
 from fastreid.utils import comm
+from torch.utils.data import get_worker_info
 
 from reidbridge.data import loader
 from reidbridge.engine.step import TrainingStep
@@ -64,4 +64,4 @@ elif KIND in ("SIGINT", "SIGTERM"):
 elif KIND == "rank":
     at_nth_call(TrainingStep, "__call__", die, lambda *_: comm.get_rank() == 1)
 elif KIND == "worker":
-    at_nth_call(loader, "load_image", die, lambda _: multiprocessing.parent_process() is not None)
+    at_nth_call(loader, "load_image", die, lambda _: get_worker_info() is not None)

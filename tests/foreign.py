@@ -26,7 +26,7 @@ def write_onnx(path, batch="N", kind="float", opset=12):
 
 def rows_of(files, bgr=False):
     """What it gives, in numpy."""
-    pixels = np.stack([Image.open(file).resize((16, 32), Image.BICUBIC) for file in files])
+    pixels = np.stack([Image.open(file).resize((16, 32), Image.BILINEAR) for file in files])
     cells = ((pixels - MEAN) / STD).reshape(-1, 4, 8, 2, 8, 3).mean((2, 4))
     rows = np.tanh(cells[..., :: -1 if bgr else 1]).transpose(0, 3, 1, 2).reshape(-1, 24)
     return rows / np.linalg.norm(rows, axis=1, keepdims=True)

@@ -3,6 +3,7 @@
 import contextlib
 import io
 import json
+import multiprocessing
 import os
 import shlex
 import signal
@@ -90,18 +91,51 @@ def refusal(config, out, settings=None, *flags):
     return refuses(*arguments(config, out, settings, *flags))
 
 
-def start(words, fault=None, program=(sys.executable, "-m", "reidbridge"), **options):
-    """The command in a process group of its own."""
+class Forked:
+    """The command in a copy of a process that has imported it already, which saves seconds."""
+
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["reidbridge.cli.train_process", "torch._dynamo"])
+
+    def __init__(self, words, environment):
+        self.output, writer = self.context.Pipe(duplex=False)
+        arguments = words, environment, Path.cwd(), writer
+        self.process = self.context.Process(target=self.run, args=arguments)
+        self.process.start()
+        self.pid = self.process.pid
+        writer.close()
+
+    @staticmethod
+    def run(words, environment, folder, output):
+        os.setsid(), os.chdir(folder), os.environ.update(environment), torch.set_num_threads(1)
+        for stream in (1, 2):
+            os.dup2(output.fileno(), stream)
+        sys.exit(main(words))
+
+    def communicate(self, timeout):
+        chunks = []
+        while not chunks or chunks[-1]:
+            if not self.output.poll(timeout):
+                raise subprocess.TimeoutExpired("reidbridge", timeout)
+            chunks.append(os.read(self.output.fileno(), 2**16))
+        self.process.join()
+        self.returncode = self.process.exitcode
+        return b"".join(chunks).decode(), None
+
+
+def start(words, fault=None, program=None):
+    """The command, or another program, in a process group of its own."""
     environment = os.environ | {"OMP_NUM_THREADS": "1", "FAULT": fault or ""}
-    extra = ["--import", str(ROOT / "tests/faults.py")] if fault else []
+    words = [*words, *(["--import", str(ROOT / "tests/faults.py")] if fault else [])]
+    if program is None:
+        return Forked(words, environment)
     return subprocess.Popen(
-        [*program, *words, *extra],
+        [*program, *words],
         env=environment,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,
         start_new_session=True,
-        **options,
     )
 
 

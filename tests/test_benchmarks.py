@@ -1,6 +1,7 @@
 """The benchmarks run, at a size at which their times mean nothing."""
 
 import json
+import re
 import runpy
 
 import pytest
@@ -16,12 +17,10 @@ TINY_KEYS = [str(part) for pair in TINY.items() if "EPOCH" not in pair[0] for pa
         ("clustering", ["--rows", "400"], "gives the same labels: True"),
         ("scale", ["--rows", "300"], "adjusted Rand index 1.000"),
         ("manifest", ["--rows", "200"], "2,000 images decoded"),
-        ("step", ["--steps", "1", *TINY_KEYS], "configs/KRC/cpu_small.yml in torch.float32: whole"),
-        ("precision", ["--steps", "1", *TINY_KEYS], "times as fast"),
         (
-            "whole_run",
-            ["--people", "4", *TINY_KEYS, "SOLVER.ITERS_PER_EPOCH", "1"],
-            "for 50 epochs",
+            "step",
+            ["--steps", "1", *TINY_KEYS],
+            r"KRC/cpu_small.yml in torch.float32: whole.*ratio (?!0.00)\d",
         ),
     ],
 )
@@ -30,7 +29,7 @@ def test_a_benchmark_reports(script, words, expected, monkeypatch, capsys):
     monkeypatch.setattr("sys.argv", [script, *words])
     monkeypatch.setattr("torch.cuda.is_available", lambda: False)
     runpy.run_module(script, run_name="__main__")
-    assert expected in capsys.readouterr().out
+    assert re.search(expected, capsys.readouterr().out)
 
 
 def test_the_full_size_runs_come_out_the_same_in_slices(tmp_path, monkeypatch):
@@ -41,17 +40,13 @@ def test_the_full_size_runs_come_out_the_same_in_slices(tmp_path, monkeypatch):
     for _ in range(4):  # a step each
         with pytest.raises(SystemExit, match="75"):
             runpy.run_module("full_size", run_name="__main__")
-    script = runpy.run_module("full_size", run_name="__main__")
+    runpy.run_module("full_size", run_name="__main__")
     keys = {"DATASETS.NAMES": "CUHK03", "SOLVER.MAX_EPOCH": 1}
     unbroken = train("configs/IDM/duke2market_plus.yml", tmp_path / "unbroken", keys)
     assert_same_weights(tmp_path / "IDM+", unbroken)
     figures = json.loads((tmp_path / "figures.json").read_text())
     assert figures["IDM+"]["mAP"] == results(unbroken)["datasets"]["Market1501"]["mAP"]
     assert figures["IDM"]["steps"] == 2
-
-    timed = script["norm_milliseconds"]
-    monkeypatch.setitem(timed.__globals__, "MAPS", (24, 4, 4, 2))
-    assert timed(script["grouped_norm"].grouped_batch_norm, rounds=1) > 0
 
 
 def test_the_curve_ends_at_the_runs_score_and_time(idm_run, tmp_path, monkeypatch, capsys):

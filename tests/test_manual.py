@@ -8,7 +8,9 @@ import sys
 import numpy as np
 import pytest
 
+import foreign
 import reidbridge
+import support
 from footage import scenes
 from support import (
     ROOT,
@@ -29,12 +31,11 @@ PAGES = [
 ]
 
 
-def follow(page, folder):
-    """Returns the variables that the page's Python leaves."""
-    variables = {}
-    for language, code in re.findall(
-        r"```(\w+)\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL
-    ):
+def follow(page, folder, start="", end=None):
+    """From one heading to another. Returns the variables that the Python there leaves."""
+    variables, text = {}, (ROOT / "docs" / page).read_text()
+    text = text[text.index(start) : end and text.index(end)]
+    for language, code in re.findall(r"```(\w+)\n(.*?)```", text, re.DOTALL):
         if saved_as := re.match(r"# (\S+\.\w+)\n", code):
             (folder / saved_as[1]).write_text(code)
         elif language == "python":
@@ -65,8 +66,9 @@ def test_from_two_folders_to_a_deployed_model(datasets, folder):
     shutil.copy(crops / "target/0000_c1_000.jpg", crops / "query/1.jpg")
     shutil.copytree(datasets / "small/market", crops / "test")
 
-    follow("own-data.md", folder)
-    variables = follow("deployment.md", folder)
+    follow("data.md", folder)
+    follow("training.md", folder)
+    variables = follow("deployment.md", folder, end="## A new site")
     assert np.abs(variables["rows"][0] - np.load("gallery.npz")["embeddings"][0]).max() < 1e-4
     assert "0000_c1_000.jpg,1.0000" in (folder / "matches.csv").read_text().splitlines()[1]
     assert (folder / "logs/mine/report.html").exists()
@@ -80,7 +82,7 @@ def test_a_new_site_a_migration_and_an_erasure(datasets, folder):
     for file in folder.glob("crops/station/bounding_box_train/0005_*"):
         shutil.copy(file, folder / "crops/request")
 
-    follow("lifelong.md", folder)
+    follow("deployment.md", folder, "## A new site")
     assert len(results(folder / "logs/autumn")["lifelong"]["sites"]) == 3
     assert (
         np.load("autumn.npz")["embeddings"].shape[1] == np.load("spring.npz")["embeddings"].shape[1]
@@ -101,10 +103,11 @@ def test_the_readmes_road_from_footage_to_a_tracker(folder, monkeypatch):
     scenes.film("door.mp4", scenes.draw(rows, frames=120))
     (folder / "door.txt").write_text(scenes.table(sorted(rows)))
 
+    foreign.write_onnx("osnet_x0_25_msmt17.onnx")
     (road,) = re.findall(r"```bash\n(reidbridge crop.*?)```", PAGES[0].read_text(), re.DOTALL)
     *_, settings = outputs = run_commands(road)
-    assert len(outputs) == 4
-    found = results(folder / "logs/site")["evidence"]["site/crops.csv"]
+    assert len(outputs) == 5
+    found = results(folder / "logs/site")["evidence"]["site"]
     assert (found["tracks"], found["pairs_seen_together"], found["after"]) == (3, 3, 100)
     assert "Did the model get better?" in (folder / "logs/site/report.html").read_text()
     threshold = (1 + max(found["threshold@FAR=1%"], 0.6)) / 2
@@ -115,7 +118,7 @@ def test_the_readmes_road_from_footage_to_a_tracker(folder, monkeypatch):
 
 
 def test_the_worked_examples(folder):
-    assert len(follow("extending.md", folder)["labels"]) == 500
+    assert len(follow("extending.md", folder, end="## Inside")["labels"]) == 500
     assert records(folder / "logs/extended", "loss_gap")
     assert results(folder / "logs/extended")["clustering"]["clusters"] == 60
 
@@ -126,12 +129,15 @@ def test_the_worked_examples(folder):
     assert lengths[120:].mean() == pytest.approx(lengths[:120].mean(), rel=1e-6)
 
 
-def test_inside_a_fast_reid_script(folder):
-    found = follow("fast-reid.md", folder)
+def test_inside_a_fast_reid_script(folder, monkeypatch):
+    """With enough steps that no two distances tie, since the two programs rank ties differently."""
+    longer = [*SMALL, "SOLVER.ITERS_PER_EPOCH", 20]
+    for module in (support, sys.modules[__name__]):
+        monkeypatch.setattr(module, "SMALL", longer)
+    found = follow("extending.md", folder, "## Inside")
     ours = results(folder / "logs/IDM/quickstart")["datasets"]["GeneratedSubway"]
-    # So short a run leaves ties, which the two rank differently, most of all at the last match.
-    assert found["scores"]["mAP"] == pytest.approx(ours["mAP"], abs=0.15)
-    assert found["scores"]["mINP"] == pytest.approx(ours["mINP"], abs=0.25)
+    assert found["scores"]["mAP"] == pytest.approx(ours["mAP"], abs=0.01)
+    assert found["scores"]["mINP"] == pytest.approx(ours["mINP"], abs=0.01)
     assert found["losses"].keys() == {
         f"loss_{name}" for name in ("cls", "triplet", "xbm", "bridge_pred", "bridge_feat", "div")
     }
@@ -144,7 +150,7 @@ def test_inside_a_fast_reid_script(folder):
     steps = [value for value, _ in found["trainer"].storage.history("total_loss").values()]
     recorded = records(folder / "logs/watched", "total_loss")
     assert [line["total_loss"] for line in recorded] == pytest.approx(
-        np.reshape(steps, (2, 2)).mean(1)
+        np.reshape(steps, (2, 20)).mean(1)
     )
     assert_same_weights(folder / "logs/watched", folder / "logs/IDM/quickstart")
 
@@ -154,5 +160,8 @@ def test_links_and_config_names_exist(page):
     text, shipped = page.read_text(), [str(file) for file in (ROOT / "configs").rglob("*.yml")]
     links = re.findall(r"\]\((?!http)([^)#]+)", text)
     assert [link for link in links if not (page.parent / link).exists()] == []
+    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#([^)]+)", text):
+        titles = re.findall(r"^#+ (.*)", (page.parent / file if file else page).read_text(), re.M)
+        assert anchor in [re.sub(r"[^\w -]", "", t.lower()).replace(" ", "-") for t in titles]
     named = set(re.findall(r"[`\s]([\w/-]+\.yml)", text)) - {"mine.yml"}
     assert [name for name in named if not any(file.endswith(f"/{name}") for file in shipped)] == []

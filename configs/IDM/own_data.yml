@@ -1,4 +1,4 @@
-# IDM+ for your own crops. Set DATASETS.NAMES, TARGETS and TESTS; see docs/own-data.md.
+# IDM+ for your own crops. Set DATASETS.NAMES, TARGETS and TESTS; see docs/data.md.
 _BASE_: [Base-IDM.yml, ../parts/frugal.yml]
 
 MODEL:

@@ -1,5 +1,5 @@
 # Site after site, labelled (DATASETS.NAMES) or not (TARGETS), each ending with one network.
-# docs/lifelong.md follows a deployment of it.
+# docs/deployment.md follows a deployment of it.
 _BASE_: [Base-Stream.yml, ../parts/frugal.yml]
 
 KRC:

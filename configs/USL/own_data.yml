@@ -5,6 +5,9 @@ MODEL:
   BACKBONE:
     NAME: timm/vit_small_patch16_224.dino
     STRIPES: 4
+  LOSSES:
+    PROXY:
+      TEMPERATURE: 0.1
 
 SOLVER:
   OPT: AdamW

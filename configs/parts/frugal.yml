@@ -1,4 +1,4 @@
-# What gives IDM+ the most accuracy for its time. docs/beyond.md has the reasons.
+# What gives IDM+ the most accuracy for its time. docs/methods.md has the reasons.
 _BASE_: no_mixer.yml
 CLUSTER:
   EPS: 0.0

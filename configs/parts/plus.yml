@@ -1,4 +1,4 @@
-# IDM+: what is changed from the paper's recipe. docs/beyond.md gives the reasons.
+# IDM+: what is changed from the paper's recipe. docs/methods.md gives the reasons.
 _BASE_: no_mixer.yml
 MODEL:
   META_ARCHITECTURE: IDM

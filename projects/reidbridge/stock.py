@@ -1,4 +1,4 @@
-"""What lets an ordinary fast-reid script run with reidbridge's parts; see docs/fast-reid.md.
+"""What lets an ordinary fast-reid script run with reidbridge's parts; see docs/extending.md.
 
 Importing this changes fast-reid where such a script would crash, or go wrong without a word.
 reidbridge's own trainers depend on none of it.

@@ -172,5 +172,5 @@ def test_flags_may_follow_overrides(tmp_path):
 
 def test_the_manual_lists_exactly_the_added_keys():
     added = dict(leaves(get_cfg())).keys() - dict(leaves(fastreid.config.get_cfg())).keys()
-    manual = (ROOT / "docs/config.md").read_text().partition("## fast-reid's keys")[0]
+    manual = (ROOT / "docs/reference.md").read_text().partition("## fast-reid's keys")[0]
     assert set(re.findall(r"^\| `([A-Z_.0-9]+)` \|", manual, re.MULTILINE)) == added | {"CUSTOM"}

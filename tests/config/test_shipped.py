@@ -1,7 +1,6 @@
 """Every shipped config is checked and built, and one of each kind is trained."""
 
 import functools
-import math
 from collections import defaultdict
 
 import pytest
@@ -153,7 +152,9 @@ def test_each_kind_of_config_trains_by_its_rules_and_scores(config, in_force, tm
 
     losses = [step["total_loss"] for step in records(run, "total_loss")]
     assert len(losses) == len(in_force)
-    assert all(map(math.isfinite, losses))
+    for step in records(run, "total_loss"):
+        terms = [value for name, value in step.items() if name.startswith("loss_")]
+        assert step["total_loss"] == pytest.approx(sum(terms), rel=1e-5) != 0
     assert results(run)["datasets"].keys() >= set(shipped["DATASETS.TESTS"])
     assert_map_is_the_models(run, next(iter(results(run)["datasets"])))
     for site, key, value in rules:

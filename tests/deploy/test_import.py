@@ -84,7 +84,7 @@ def test_a_torchreid_checkpoint_keeps_its_last_layer(crops, tmp_path):
     torch.manual_seed(0)
     backbone = OSNet([OSBlock] * 3, [2, 2, 2], [16, 64, 96, 128], "BN")
     fc = torch.nn.Sequential(torch.nn.Linear(128, 40), torch.nn.BatchNorm1d(40), torch.nn.ReLU())
-    pixels = np.stack([Image.open(file).resize((128, 256), Image.BICUBIC) for file in crops[:4]])
+    pixels = np.stack([Image.open(file).resize((128, 256), Image.BILINEAR) for file in crops[:4]])
     images = torch.tensor((pixels - foreign.MEAN) / foreign.STD).float().permute(0, 3, 1, 2)
     with torch.no_grad():
         for layer in (*backbone.modules(), *fc):

@@ -26,7 +26,7 @@ def test_a_step_is_the_cpus(tmp_path, key):
 @pytest.mark.parametrize("config", [IDM, KRC, STREAM])
 def test_no_later_step_waits_for_the_device_and_the_run_resumes(config, tmp_path, monkeypatch):
     def strictly(self, batch, rate, steps_done):
-        """A site's first step may put the Triton kernels on trial."""
+        """A site's first step may wait while cuDNN chooses its kernels."""
         torch.cuda.set_sync_debug_mode("error" if steps_done else "default")
         try:
             return step(self, batch, rate, steps_done)

@@ -5,6 +5,7 @@ import shutil
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 from scipy.special import log_softmax, softmax
 from sklearn.metrics import adjusted_rand_score
 
@@ -100,7 +101,8 @@ def test_the_joined_model_needs_no_other_file(kind, idm_run, site, tmp_path):
         keys |= dict.fromkeys(["INPUT.SIZE_TRAIN", "INPUT.SIZE_TEST"], (32, 16))
     run = train(USL, tmp_path / "run", keys | {"MODEL.GUIDE": guide})
     files = sorted((site / "query").iterdir())[:7]
-    theirs = Embedder(guide)(files)
+    size = Embedder(guide).runtime.resize.size[::-1]
+    theirs = Embedder(guide)(Image.open(file).resize(size, Image.BICUBIC) for file in files)
     guide.unlink()
 
     rows, fitted = Embedder(run)(files), saved(run, "model_final.pth")["guide"]

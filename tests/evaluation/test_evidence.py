@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 from scipy import stats
 from sklearn.metrics import average_precision_score
 from sklearn.preprocessing import normalize
@@ -10,7 +11,8 @@ from sklearn.preprocessing import normalize
 import sightings
 from reidbridge import Pool
 from reidbridge.data.crops import Crop
-from reidbridge.evaluation.evidence import THRESHOLD, HeldOutTracks, compare
+from reidbridge.data.pool import Pool
+from reidbridge.evaluation.evidence import THRESHOLD, HeldOutTracks, compare, without_switches
 
 
 def walking(people, length=4, cameras=2, abreast=2):
@@ -65,3 +67,13 @@ def test_the_verdict_is_a_paired_t_tests(seed):
     expected = "unclear" if test.pvalue > 0.1 else "better" if test.statistic > 0 else "worse"
     assert compare(before, after)["verdict"] == expected
     assert compare(before, before)["verdict"] == "unclear"
+
+
+def test_a_track_that_passes_to_a_neighbour_is_scored_on_its_longest_piece(tmp_path):
+    colours, crops = np.random.default_rng(0).integers(256, size=(9, 4, 1, 3), dtype=np.uint8), []
+    for track, frame in np.ndindex(8, 8):
+        person = 8 if track == 2 and frame < 3 else track
+        Image.fromarray(colours[person]).save(file := tmp_path / f"{track}-{frame}.png")
+        crops.append(Crop(str(file), track=str(track), frame=frame))
+    left_out = {crop.path for crop in crops} - set(without_switches(Pool.of([crops])).paths)
+    assert left_out == {str(tmp_path / f"2-{frame}.png") for frame in range(3)}

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+import foreign
 from footage.scenes import (
     WALKERS,
     assert_shows_the_walkers,
@@ -57,14 +58,17 @@ def contents(site="site"):
 def test_the_manuals_commands_lead_from_two_videos_to_a_model():
     another("yard.mp4")
     write_labels("runs/detect/track/labels", WALKERS, "yard_{}")
+    another("gate.mp4", 70), shutil.copy("door.txt", "gate.txt")
+    foreign.write_onnx("osnet_x0_25_msmt17.onnx")
     blocks = re.findall(r"```bash\n(.*?)```", (ROOT / "docs/footage.md").read_text(), re.DOTALL)
-    _, _, checked, trained, *_ = run_commands("".join(blocks))
+    _, _, checked, _, trained, *_ = run_commands("".join(blocks))
     assert list(listed()[0]) == ["path", "camera", "clip", "track", "frame"]
     header, _, counts, *_ = checked.splitlines()
     found = dict(zip(header.split(), counts.split(), strict=True))
     assert (found["images"], found["cameras"], found["damaged"]) == ("30", "2", "0")
     assert "too few tracks to score the model" in trained
     assert results(Path("logs/site"))["clustering"]["clusters"] > 1
+    assert results(Path("logs/week2"))["lifelong"]["sites"] == ["site", "site (2)"]
 
 
 def test_it_loads_neither_torch_nor_scipy():

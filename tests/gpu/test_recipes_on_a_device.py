@@ -14,11 +14,9 @@ from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-import plain_kernels
 from reidbridge import Labelling, load_config
 from reidbridge.krc.gate import MemoryGate
 from reidbridge.krc.pair import ModelPair
-from reidbridge.modeling.layers import grouped_norm
 from reidbridge.modeling.losses.base import STATISTIC
 from reidbridge.modeling.losses.triplet import TripletLoss
 from reidbridge.modeling.teacher import build_model
@@ -99,8 +97,6 @@ def mixed_precision_on_cuda():
 def forward_on_cuda(config, monkeypatch):
     if torch.__version__ < "2.14" and not torch.cuda.is_available():
         pytest.skip("an older torch's fake convolution may ask the driver")
-    plain = plain_kernels.normalise, plain_kernels.differentiate
-    monkeypatch.setattr(grouped_norm, "_gpu_kernels", lambda *_: plain)
     model, rows, site = model_and_batch(config)
     with FakeTensorMode(allow_non_fake_inputs=True), torch.no_grad(), mixed_precision_on_cuda():
         state = {

@@ -18,6 +18,7 @@ from reidbridge.modeling.teacher import build_model
 from support import (
     IDM,
     STREAM,
+    USL,
     arguments,
     completes,
     last_periodic,
@@ -118,7 +119,45 @@ def test_dinos_layout_with_a_persons_grid(tmp_path):
     torch.testing.assert_close(maps_of({NAME: VIT, PATH: file}).flatten(1), expected)
     taller = build_backbone(config({NAME: VIT, PATH: file, "INPUT.SIZE_TRAIN": [96, 32]}))
     assert taller.network.pos_embed.shape[1] == 1 + 6 * 2
-    torch.testing.assert_close(taller.network.pos_embed[:, :3], theirs.pos_embed[:, :3])
+    resized = timm.layers.resample_abs_pos_embed(theirs.pos_embed, [6, 2], [4, 2])
+    torch.testing.assert_close(taller.network.pos_embed, resized)
+    with pytest.raises(UserError, match=r"SIZE_TRAIN .\[64, 32\]"):
+        maps_of({NAME: VIT, PATH: file, "INPUT.SIZE_TRAIN": [64, 36]})
+    torch.save(theirs.state_dict() | {"pos_embed": torch.ones(1, 1 + 21 * 10, 64)}, file)
+    with pytest.raises(UserError, match="overlapping patches"):
+        maps_of({NAME: VIT, PATH: file})
+
+
+def test_stripes_are_the_means_of_the_last_kept_blocks_rows_of_patches():
+    keys = {NAME: VIT, "MODEL.BACKBONE.BLOCKS": 2, "MODEL.BACKBONE.STRIPES": 2}
+    backbone, images = build_backbone(config(keys)).eval(), torch.randn(3, 3, 64, 32)
+    whole = timm.create_model("test_vit", img_size=(64, 32), num_classes=0).eval()
+    whole.load_state_dict(backbone.network.state_dict(), strict=False)
+    (maps, token), *_ = whole.get_intermediate_layers(
+        backbone.inputs(images), [1], True, True, True
+    )
+    expected = torch.cat([token[:, 0], maps[:, :, :2].mean((2, 3)), maps[:, :, 2:].mean((2, 3))], 1)
+    torch.testing.assert_close(backbone(images).flatten(1), expected)
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_register_is_no_class_token_except_in_a_model_that_was_trained_so(version):
+    keys = {NAME: "timm/vit_wee_patch16_reg1_gap_256", "VERSION": version}
+    backbone, images = build_backbone(config(keys)).eval(), torch.randn(2, 3, 64, 32)
+    tokens = backbone.network.forward_features(backbone.inputs(images))
+    expected = tokens[:, 0] if version == 1 else backbone.network.pool(tokens)
+    torch.testing.assert_close(backbone(images).flatten(1), expected)
+
+
+def test_the_site_recipe_trains_its_vit_by_stage_and_exports_in_8_bits(site, guide, tmp_path):
+    keys = {NAME: VIT, "MODEL.BACKBONE.STRIPES": 2, "SOLVER.LAYER_DECAY": 0.5, "MODEL.GUIDE": guide}
+    run = train(USL, tmp_path / "run", SIZE | keys)
+    trained = {
+        name.split(".")[3] for name in last_periodic(run)["solver"]["optimizer"] if "blocks" in name
+    }
+    assert trained == {"3", "4", "5"}  # at 0.25, 0.5 and 1 of the rate
+    succeeds("export", run, "--int8", site / "bounding_box_train", "-o", tmp_path / "m.onnx")
+    assert (tmp_path / "m.onnx").stat().st_size < (run / "model_final.pth").stat().st_size / 2
 
 
 @pytest.mark.parametrize("length", [1, 10])

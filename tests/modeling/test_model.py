@@ -125,6 +125,21 @@ def test_the_proxy_loss_worked_by_hand():
     assert_matches(head.proxies, torch.cat([F.normalize(0.2 * axes[:1] + 0.8 * image), axes[1:3]]))
 
 
+def test_with_parts_half_of_the_proxy_loss_goes_to_each_alone():
+    generator, labels = torch.Generator().manual_seed(0), torch.arange(6) // 2
+    rows, images = F.normalize(torch.randn(2, 6, 2, 4, generator=generator), dim=3)
+    cameras = torch.arange(6) % 2
+
+    def loss(columns, parts=1):
+        head = CameraProxyLoss(temperature=0.5, momentum=0.2, parts=parts)
+        head.relabel(Labelling(F.normalize(rows.flatten(1)[:, columns]), labels, cameras, 0))
+        own = images.flatten(1)[:, columns]
+        return head(Outputs(own, own, None, labels, cameras, cameras, 0))["loss_proxy"]
+
+    expected = loss(slice(8)) / 2 + (loss(slice(4)) + loss(slice(4, 8))) / 4
+    assert_matches(loss(slice(8), parts=2), expected)
+
+
 def test_a_stock_fast_reid_recipe_trains(tmp_path):
     stock = {
         "MODEL.META_ARCHITECTURE": "Baseline",

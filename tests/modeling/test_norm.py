@@ -4,22 +4,12 @@ import pytest
 import torch
 from torch import nn
 
-import plain_kernels
 from references import assert_matches
 from reidbridge.modeling.layers import grouped_norm
 from reidbridge.modeling.layers.norm import DomainNorm
 
 
-def as_on_a_gpu(x, *arguments):
-    maps = x.contiguous(memory_format=torch.channels_last)
-    return grouped_norm._Fused.apply(
-        maps, *arguments, (plain_kernels.normalise, plain_kernels.differentiate)
-    )
-
-
-@pytest.fixture(
-    autouse=True, params=[grouped_norm._group_by_group, grouped_norm._by_formula, as_on_a_gpu]
-)
+@pytest.fixture(autouse=True, params=[grouped_norm._group_by_group, grouped_norm._by_formula])
 def each_way(request, monkeypatch):
     monkeypatch.setattr("reidbridge.modeling.layers.norm.grouped_batch_norm", request.param)
 

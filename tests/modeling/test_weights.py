@@ -18,7 +18,7 @@ from reidbridge.modeling.backbones.build import build_backbone
 from reidbridge.modeling.teacher import build_model
 from reidbridge.modeling.weights.files import read_weight_file, tensors_in
 from reidbridge.modeling.weights.foreign import stem_pool_of
-from reidbridge.modeling.weights.pretrained import load_pretrained
+from reidbridge.modeling.weights.pretrained import load_pretrained, read_pretrained
 from scores import assert_map_is_the_models, embedding_with
 from support import IDM, KRC, refusal, saved, train
 
@@ -212,3 +212,13 @@ def test_scoring_needs_weights_and_their_own_architecture(idm_run, tmp_path):
     assert "MODEL.WEIGHTS" in refusal(IDM, tmp_path, {}, "--eval-only")
     keys = {"MODEL.WEIGHTS": idm_run / "model_final.pth", "MODEL.BACKBONE.STEM_POOL": "fastreid"}
     assert "STEM_POOL was 'torchvision'" in refusal(IDM, tmp_path, keys, "--eval-only")
+
+
+def test_two_addresses_with_one_file_name_are_two_files(tmp_path, monkeypatch):
+    def download(url, file):
+        safetensors.torch.save_file({"weight": torch.tensor(len(url))}, file)
+
+    monkeypatch.setattr(torch.hub, "download_url_to_file", download)
+    monkeypatch.setattr(torch.hub, "get_dir", lambda: tmp_path)
+    for url in ("https://a.test/m.safetensors", "https://a.test/b/m.safetensors?download=true"):
+        assert read_pretrained(url)["weight"] == len(url)

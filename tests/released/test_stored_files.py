@@ -213,7 +213,7 @@ def test_a_report_replaces_the_old_one_and_says_the_same(run):
 def test_the_old_gallery_is_carried_to_a_later_model():
     onward = ["KRC.FROM_RUN", "finished", "DATASETS.NAMES", "data/bazaar", "DATASETS.TARGETS", []]
     succeeds(*training("finished", *onward, "SOLVER.MAX_EPOCH", 1, "OUTPUT_DIR", "continued"))
-    images = ["--images", "data/bazaar", "finished/exemplars"]
+    images = ["--images", "data/harbour/bounding_box_train", "data/bazaar", "finished/exemplars"]
     succeeds("migrate", "finished", "continued", "gallery.npz", *images, *BACKBONE, "-o", "new.npz")
     migrated = dict(np.load("new.npz"))
     succeeds("embed", "continued", "data/harbour/bounding_box_test", *BACKBONE, "-o", "again.npz")
@@ -223,7 +223,7 @@ def test_the_old_gallery_is_carried_to_a_later_model():
         np.vdot(rows["embeddings"], again["embeddings"])
         for rows in (migrated, np.load("gallery.npz"))
     )
-    assert mapped > unmapped
+    assert mapped > max(unmapped, 0.98 * len(again["paths"]))
 
 
 @pytest.mark.parametrize("by", ["pictures", "identity"])

@@ -8,7 +8,6 @@ import json
 import signal
 import sys
 import time
-from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -17,20 +16,16 @@ import torch
 from common import DEVICE, clock, hardware
 
 from reidbridge import SiteTrainer, load_config
-from reidbridge.device import reduced_precision
 from reidbridge.engine.pace import peak_memory
 from reidbridge.errors import Interrupted
 from reidbridge.files import write_bytes
 from reidbridge.logs import log_to_terminal
-from reidbridge.modeling.layers import grouped_norm
 
 # isort: split
 from fastreid.engine import HookBase
 
 RECIPES = {"IDM": "configs/IDM/duke2market.yml", "IDM+": "configs/IDM/duke2market_plus.yml"}
 UNFINISHED = 75  # EX_TEMPFAIL
-# ResNet-50's largest maps in an IDM step: three domains, each of four groups of 16 images.
-DOMAINS, GROUPS, MAPS = 3, 4, (192, 256, 64, 32)
 
 
 class Deadline(HookBase):
@@ -61,19 +56,6 @@ def train_until(
     }
 
 
-def norm_milliseconds(norm: Callable[..., Any], rounds: int = 20) -> float:
-    """Forward and backward, after a round in which the kernels compile."""
-    maps = torch.randn(MAPS, device=DEVICE, dtype=reduced_precision(DEVICE, True))
-    maps = maps.contiguous(memory_format=torch.channels_last).requires_grad_()
-    weight, bias = torch.ones(2, DOMAINS, MAPS[1], device=DEVICE, requires_grad=True)
-    for number in range(rounds + 1):
-        if number == 1:
-            started = clock()
-        normalised, _ = norm(maps, weight, bias, GROUPS, 1e-5)
-        torch.autograd.grad(normalised, [maps, weight, bias], normalised)
-    return 1000 * (clock() - started) / rounds
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("out", type=Path, metavar="OUT", help="a folder for both runs")
@@ -84,9 +66,6 @@ def main() -> None:
     figures = json.loads(path.read_text()) if path.exists() else {"hardware": hardware()}
     torch.backends.cudnn.benchmark = True
     log_to_terminal()
-    if DEVICE.type == "cuda" and "norm_ms" not in figures:
-        ways = {"triton": grouped_norm.grouped_batch_norm, "stock": grouped_norm._group_by_group}
-        figures["norm_ms"] = {name: norm_milliseconds(norm) for name, norm in ways.items()}
     for name, config in RECIPES.items():
         if "mAP" not in figures.setdefault(name, {}):
             keys = ["DATASETS.NAMES", "CUHK03", "OUTPUT_DIR", args.out / name, *args.opts]

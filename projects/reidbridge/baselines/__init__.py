@@ -1,1 +1,1 @@
-"""The methods that IDM and KRC are compared with, a file each. docs/baselines.md has more."""
+"""The methods that IDM and KRC are compared with, a file each. docs/methods.md has more."""

@@ -1,4 +1,4 @@
-"""The baselines' config keys. docs/config.md describes each one."""
+"""The baselines' config keys. docs/reference.md describes each one."""
 
 from fastreid.config import CfgNode
 

@@ -1,4 +1,4 @@
-"""The checkpoint format; docs/formats.md describes it."""
+"""The checkpoint format; docs/reference.md describes it."""
 
 import io
 from collections.abc import Iterable

@@ -48,4 +48,4 @@ def _feed(args: argparse.Namespace) -> "Feed | None":
     offset, scale = (
         tuple(round(white * value, 6) for value in given) for given in (args.mean, args.std)
     )
-    return feeds.Feed("custom", offset, scale, colours="BGR" if args.bgr else "RGB")
+    return feeds.Feed("custom", offset, scale, "bilinear", colours="BGR" if args.bgr else "RGB")

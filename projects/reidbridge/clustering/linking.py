@@ -49,7 +49,7 @@ class Pieces:
     ) -> None:
         features, tracks = points.cpu().numpy(), tracks.with_lone_crops()
         looks = camera_centred(features, cameras, tracks.numbers)
-        pieces = _cut_at_switches(looks, tracks)
+        pieces = cut_at_switches(looks, tracks)
         self._pieces: Tracks = comm.all_gather(pieces)[0] if distributed else pieces
         members = self._pieces.members()
         self._looks, self._seen_by = _means(looks, members), cameras[[own[0] for own in members]]
@@ -139,7 +139,7 @@ def _stranger_bar(looks: np.ndarray, cameras: np.ndarray) -> float:
     return float(median + _JOIN_ABOVE * (high - low) / _QUARTILE_GAP)
 
 
-def _cut_at_switches(looks: np.ndarray, tracks: Tracks) -> Tracks:
+def cut_at_switches(looks: np.ndarray, tracks: Tracks) -> Tracks:
     """The same crops in pieces, cut where the two sides are far less alike than in most tracks."""
     waiting = [_in_order(looks, rows, tracks) for rows in reversed(tracks.members())]
     weakest = [_cosines_across(looks[rows]).min() for rows in waiting if len(rows) > 1]

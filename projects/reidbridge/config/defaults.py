@@ -1,4 +1,4 @@
-"""The keys that all methods share, added to fast-reid's. docs/config.md describes each one."""
+"""The keys that all methods share, added to fast-reid's. docs/reference.md describes each one."""
 
 import fastreid.config
 from fastreid.config import CfgNode

@@ -16,6 +16,7 @@ class Resize:
 
     size: tuple[int, int]  # height, width
     crop: tuple[int, int] | None = None
+    filter: str = "bicubic"
 
     @classmethod
     def for_testing(cls, cfg: "CfgNode") -> "Resize":
@@ -28,7 +29,7 @@ class Resize:
 
     def __call__(self, image: Image.Image, seed: int = 0) -> np.ndarray:
         """[H, W, 3]"""
-        image = image.resize(self.size[::-1], Image.Resampling.BICUBIC)
+        image = image.resize(self.size[::-1], Image.Resampling[self.filter.upper()])
         if self.crop:
             top, left = map(_centred, self.size, self.crop)
             image = image.crop((left, top, left + self.crop[1], top + self.crop[0]))

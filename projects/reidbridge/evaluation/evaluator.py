@@ -14,7 +14,7 @@ from reidbridge.data.crops import digest_of, numbered
 from reidbridge.data.pool import Pool
 from reidbridge.data.scoring_set import ScoringSet
 from reidbridge.distributed import on_main
-from reidbridge.evaluation.evidence import HeldOutTracks
+from reidbridge.evaluation.evidence import HeldOutTracks, without_switches
 from reidbridge.evaluation.ranking import Labels
 from reidbridge.evaluation.scoring import Scores, score
 from reidbridge.evaluation.thumbnails import sample_retrievals, write_samples
@@ -43,7 +43,7 @@ class Evaluator:
 
     def on_tracks(self, held_out: Pool) -> tuple[list[float], dict[str, float]]:
         """Each track's score, and the threshold that the tracks give."""
-        tracks = HeldOutTracks(held_out)
+        tracks = HeldOutTracks(without_switches(held_out))
         embeddings = self.embed(tracks.paths)
         return tracks.scores(embeddings), tracks.threshold(embeddings)
 

@@ -8,15 +8,21 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import torch
 import torch.nn.functional as F
 from scipy import stats
 from torch import Tensor
 
+from reidbridge.clustering.colours import ColourStripes
+from reidbridge.clustering.linking import camera_centred, cut_at_switches
+from reidbridge.data.images import load_image
 from reidbridge.data.pool import Pool
+from reidbridge.data.resize import Resize
 
 THRESHOLD = "threshold@FAR=1%"
 ENOUGH_PAIRS = 30  # of tracks, for a threshold that is more than rough
 _CROPS_OF_A_TRACK = 8
+_THUMBNAIL = Resize((32, 16))
 _FALSE_ACCEPTS = 0.01
 _RETURNING = 0.003  # the least share of a camera's pairs of tracks that are one person
 _CONFIDENCE = 0.95  # one-sided, of a verdict
@@ -68,6 +74,22 @@ class HeldOutTracks:
         if (together := self._together[self._tracks][:, self._tracks]).any():
             found = min(found, np.quantile(cosines[together], 1 - _FALSE_ACCEPTS))
         return {THRESHOLD: float(found), "pairs_seen_together": int(self._together.sum()) // 2}
+
+
+def without_switches(pool: Pool) -> Pool:
+    """Of each track, the longest piece that seems to be one person.
+
+    Colours decide, so that the choice favours neither of the models that are compared.
+    """
+    assert pool.tracks is not None
+    pixels = np.stack([_THUMBNAIL(load_image(path)) for path in pool.paths])
+    colours = F.normalize(ColourStripes()(torch.from_numpy(pixels).permute(0, 3, 1, 2).float()))
+    looks = camera_centred(colours.numpy(), pool.cameras, pool.tracks.numbers)
+    pieces, kept = cut_at_switches(looks, pool.tracks).numbers, []
+    for rows in pool.tracks.members():
+        longest = rows[pieces[rows] == np.bincount(pieces[rows]).argmax()]
+        kept.append(longest if len(longest) > 1 else rows)
+    return pool.subset(np.concatenate(kept))
 
 
 def compare(before: Sequence[float], after: Sequence[float]) -> dict[str, Any]:

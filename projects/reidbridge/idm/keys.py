@@ -1,4 +1,4 @@
-"""IDM's config keys. docs/config.md describes each one."""
+"""IDM's config keys. docs/reference.md describes each one."""
 
 from fastreid.config import CfgNode
 

@@ -1,4 +1,4 @@
-"""KRC's config keys. docs/config.md describes each one."""
+"""KRC's config keys. docs/reference.md describes each one."""
 
 from fastreid.config import CfgNode
 

@@ -32,7 +32,7 @@ def site_configs(cfg: CfgNode, names: Sequence[str]) -> list[CfgNode]:
         for key in map(str, pairs[::2]):
             if not key.startswith(_PER_SITE_KEYS) or key.startswith(_WHOLE_RUN_KEYS):
                 raise UserError(
-                    f"KRC.PER_SITE: {key} is the same at every site. See docs/config.md."
+                    f"KRC.PER_SITE: {key} is the same at every site. See docs/reference.md."
                 )
         matches = [at for at, name in enumerate(names) if site in (name, at + 1)]
         if not matches:

@@ -55,7 +55,7 @@ def export_fastreid(checkpoint: Path, output: Path) -> list[str]:
     return [
         wrote,
         f"Its embeddings and scores differ from the checkpoint's: {'; and '.join(caveats)}.",
-        "docs/deployment.md gives measured differences, and ONNX is exact. To score this export:",
+        "ONNX is exact. To score this export:",
         f"  reidbridge train --eval-only --config-file {quoted} DATASETS.TESTS DATA",
     ]
 

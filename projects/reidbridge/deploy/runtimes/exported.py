@@ -30,10 +30,14 @@ class ExportRuntime:
             raise UserError(f"{path} does not say how it must be fed.\n{IMPORT_ADVICE}")
         self.model_id, fed = properties[MODEL_PROPERTY], json.loads(properties[INPUT_PROPERTY])
         size, crop = tuple(fed["resize_to"]), tuple(fed["size"])
-        self.resize = Resize(size, None if crop == size else crop)
+        imported = IMPORTED_PROPERTY in properties
+        # An export gives its checkpoint's rows, and an imported model those of its tracker.
+        self.resize = Resize(
+            size, None if crop == size else crop, "bilinear" if imported else "bicubic"
+        )
         self.feed = Feed(fed["for"], fed["offset"], fed["scale"], colours=fed["colours"])
         self.width = fed.get("width") or self.session.get_outputs()[0].shape[1]
-        self._trusted = IMPORTED_PROPERTY not in properties  # an export was tried as it was made
+        self._trusted = not imported  # an export was tried as it was made
 
     def __call__(self, pixels: np.ndarray) -> np.ndarray:
         self._trusted = self._trusted or check_feed(self._rows, self.feed, pixels, self.path)

@@ -7,7 +7,6 @@ from torch import nn
 
 from reidbridge.config import with_overrides
 from reidbridge.errors import UserError
-from reidbridge.modeling.layers.convolution import speed_up_small_maps
 from reidbridge.modeling.weights.pretrained import load_pretrained
 from reidbridge.modeling.weights.rescaling import bring_to_trainable_scale
 from reidbridge.registry import BACKBONE_REGISTRY, lookup
@@ -34,7 +33,6 @@ def build_backbone(cfg: CfgNode) -> nn.Module:
         backbone = _registered(cfg)
     if options.PRETRAIN and bring_to_trainable_scale(backbone, cfg.INPUT.SIZE_TRAIN):
         logger.info("Its convolutions were scaled down, with the same outputs, so that they train.")
-    speed_up_small_maps(backbone)
     return backbone
 
 

@@ -4,17 +4,9 @@ Each way takes a weight and a bias of [domains, C], and the number of groups in 
 returns the maps, and the groups' means and unbiased variances, [2, domains, groups, C].
 """
 
-import functools
-import logging
-from typing import Any
-
 import torch
 import torch.nn.functional as F
 from torch import Tensor
-
-from reidbridge.modeling.layers.norm_trial import Kernels, disagreements, trial_shape
-
-logger = logging.getLogger(__name__)
 
 
 def grouped_batch_norm(
@@ -22,15 +14,6 @@ def grouped_batch_norm(
 ) -> tuple[Tensor, Tensor]:
     if torch.compiler.is_compiling():
         return _by_formula(x, weight, bias, groups_each, eps)
-    if x.is_cuda:
-        # Squares overflow in float16.
-        maps = (x.float() if x.dtype == torch.float16 else x).contiguous(
-            memory_format=torch.channels_last
-        )
-        shape = trial_shape(_rows(maps, weight, groups_each).shape)
-        if kernels := _gpu_kernels(maps.device, maps.dtype, shape):
-            normalised, statistics = _Fused.apply(maps, weight, bias, groups_each, eps, kernels)
-            return normalised.to(x.dtype), statistics
     return _group_by_group(x, weight, bias, groups_each, eps)
 
 
@@ -67,51 +50,3 @@ def _rows(maps: Tensor, weight: Tensor, groups_each: int) -> Tensor:
 
 def _unbiased(mean: Tensor, variance: Tensor, count: int) -> Tensor:
     return torch.stack([mean, variance * (count / (count - 1))]).squeeze(3)
-
-
-class _Fused(torch.autograd.Function):
-    """Triton's kernels, on channels-last maps."""
-
-    @staticmethod
-    def forward(
-        ctx: Any, x: Tensor, weight: Tensor, bias: Tensor, each: int, eps: float, kernels: Kernels
-    ) -> tuple[Tensor, Tensor]:
-        result = torch.empty_like(x)
-        rows, out = (_rows(maps, weight, each) for maps in (x, result))
-        statistics = kernels[0](rows, weight, bias, eps, out)
-        ctx.save_for_backward(rows, weight, statistics)
-        ctx.eps, ctx.differentiate = eps, kernels[1]
-        unbiased = _unbiased(statistics[0], statistics[1], rows.shape[2])
-        ctx.mark_non_differentiable(unbiased)
-        return result, unbiased
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor, _: Tensor) -> tuple[Tensor | None, ...]:
-        x, weight, statistics = ctx.saved_tensors
-        grad = grad.contiguous(memory_format=torch.channels_last)
-        grad_x = torch.empty_like(grad)
-        rows, out = (_rows(maps, weight, x.shape[1]) for maps in (grad, grad_x))
-        affine = ctx.differentiate(rows, x, weight, statistics, ctx.eps, out).sum((2, 3))
-        return grad_x, affine[1], affine[0], None, None, None
-
-
-@functools.cache
-def _gpu_kernels(
-    device: torch.device, dtype: torch.dtype, shape: tuple[int, ...]
-) -> Kernels | None:
-    """Triton's, if they pass a trial. It waits for the device, in a site's first step only."""
-    try:
-        from reidbridge.modeling.layers import fused_norm
-
-        fused = fused_norm.normalise, fused_norm.differentiate
-        if not (wrong := disagreements(fused, shape, device, dtype)):
-            return fused
-        _warn_once(f"Triton's {dtype} kernels disagree with torch's here, in {', '.join(wrong)}")
-    except Exception as error:  # Triton, a C compiler or Python's headers may be missing
-        _warn_once(f"Triton cannot run here: {error}")
-    return None
-
-
-@functools.cache
-def _warn_once(reason: str) -> None:
-    logger.warning("Batch norm takes its groups one by one, which is slower, since %s", reason)

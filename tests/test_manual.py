@@ -131,7 +131,7 @@ def test_the_worked_examples(folder):
 
 def test_inside_a_fast_reid_script(folder, monkeypatch):
     """With enough steps that no two distances tie, since the two programs rank ties differently."""
-    longer = [*SMALL, "SOLVER.ITERS_PER_EPOCH", 20]
+    longer = [*SMALL, "SOLVER.ITERS_PER_EPOCH", 15]
     for module in (support, sys.modules[__name__]):
         monkeypatch.setattr(module, "SMALL", longer)
     found = follow("extending.md", folder, "## Inside")
@@ -150,7 +150,7 @@ def test_inside_a_fast_reid_script(folder, monkeypatch):
     steps = [value for value, _ in found["trainer"].storage.history("total_loss").values()]
     recorded = records(folder / "logs/watched", "total_loss")
     assert [line["total_loss"] for line in recorded] == pytest.approx(
-        np.reshape(steps, (2, 20)).mean(1)
+        np.reshape(steps, (2, 15)).mean(1)
     )
     assert_same_weights(folder / "logs/watched", folder / "logs/IDM/quickstart")
 

@@ -13,6 +13,7 @@ import torch
 import yaml
 from PIL import Image
 
+from reidbridge.data.readers.generated import SCENES, write_site
 from support import records, refuses, results, saved, snapshot, succeeds
 
 HERE = Path(__file__).parent
@@ -213,7 +214,9 @@ def test_a_report_replaces_the_old_one_and_says_the_same(run):
 def test_the_old_gallery_is_carried_to_a_later_model():
     onward = ["KRC.FROM_RUN", "finished", "DATASETS.NAMES", "data/bazaar", "DATASETS.TARGETS", []]
     succeeds(*training("finished", *onward, "SOLVER.MAX_EPOCH", 1, "OUTPUT_DIR", "continued"))
-    images = ["--images", "data/harbour/bounding_box_train", "data/bazaar", "finished/exemplars"]
+    # The manual asks for many images from the gallery's own cameras. These show other people.
+    write_site(Path("others"), SCENES["Harbour"]._replace(seed=1), train=150, test=1, cameras=2)
+    images = ["--images", "others/bounding_box_train"]
     succeeds("migrate", "finished", "continued", "gallery.npz", *images, *BACKBONE, "-o", "new.npz")
     migrated = dict(np.load("new.npz"))
     succeeds("embed", "continued", "data/harbour/bounding_box_test", *BACKBONE, "-o", "again.npz")

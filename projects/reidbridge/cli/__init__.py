@@ -16,16 +16,22 @@ from reidbridge.cli import (
     export,
     forget,
     import_,
+    link,
     migrate,
     report,
+    review,
     search,
+    track,
     train,
 )
 from reidbridge.cli.arguments import import_modules
 from reidbridge.errors import Interrupted, UserError, printable
 from reidbridge.logs import log_to_terminal
 
-_COMMANDS = (train, import_, crop, check, embed, search, migrate, forget, export, report, compare)
+_COMMANDS = (
+    *(track, crop, check, import_, link, review, train, report, compare),
+    *(export, embed, search, migrate, forget),
+)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -2,11 +2,17 @@
 
 import argparse
 import importlib
+import re
 import sys
 from collections.abc import Sequence
+from datetime import datetime
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from reidbridge.errors import UserError
+
+if TYPE_CHECKING:
+    from reidbridge.deploy.embedder import Embedder
 
 
 def add_import_argument(parser: argparse.ArgumentParser) -> None:
@@ -46,6 +52,12 @@ def add_embedder_arguments(parser: argparse.ArgumentParser) -> None:
     add_batch_size_argument(parser)
 
 
+def embedder_of(args: argparse.Namespace) -> "Embedder":
+    from reidbridge.deploy.embedder import Embedder
+
+    return Embedder(args.checkpoint, device=args.device, batch_size=args.batch_size)
+
+
 def add_device_argument(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--device", default="cuda", help="default: a GPU if there is one")
 
@@ -64,6 +76,40 @@ def add_outputs_argument(parser: argparse.ArgumentParser, forms: str) -> None:
         metavar="FILE",
         help=f"{forms}; may be repeated",
     )
+
+
+def add_recording_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--camera", metavar="NAME", help="default: each recording is a camera of its own")
+    add("--start", type=moment, metavar="TIME", help="of the first frame: 2027-01-31T08:00")
+    add("--class", dest="category", metavar="NAME_OR_NUMBER", help="default: people")
+    add("-o", "--output", type=Path, required=True, metavar="SITE")
+
+
+def moment(text: str) -> datetime:
+    """A date and a time of day in any usual spelling, unless it can be read in two ways."""
+    from dateutil import parser
+
+    year_first = re.match(r"\s*\d{4}", text)
+    orders = [(False, True)] if year_first else [(False, False), (True, False)]
+    try:
+        readings = {
+            parser.parse(
+                text,
+                default=datetime(year, 1 + year % 2, 1 + year % 2, year % 2),
+                dayfirst=day,
+                yearfirst=first,
+            )
+            for day, first in orders
+            for year in (2000, 2001)  # which shows what the text leaves out
+        }
+    except (ValueError, OverflowError) as error:
+        raise argparse.ArgumentTypeError(f"{text!r} is no time such as 2027-01-31T08:00") from error
+    if len(readings) > 1:
+        raise argparse.ArgumentTypeError(
+            f"{text!r} is incomplete, or its day and month could be swapped. Write 2027-01-31T08:00"
+        )
+    return readings.pop()
 
 
 def positive(text: str) -> int:

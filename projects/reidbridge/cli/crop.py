@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from reidbridge.cli.arguments import positive
+from reidbridge.cli.arguments import add_recording_arguments, positive
 from reidbridge.errors import printable
 
 
@@ -16,21 +16,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="FILE_OR_FOLDER",
         help="a table of boxes, or the folder that Ultralytics or DeepStream wrote",
     )
-    parser.add_argument(
-        "--camera", metavar="NAME", help="default: the recording is a camera of its own"
-    )
+    add_recording_arguments(parser)
     add = parser.add_argument
-    add("--class", dest="category", metavar="NAME_OR_NUMBER", help="default: people")
     add("--stride", type=positive, default=1, metavar="N", help="the tracker saw every Nth frame")
     found = "default: as the pictures show"
     add("--offset", type=int, metavar="N", help=f"frames to add to the tracks' numbers; {found}")
     add("--boxes", choices=("sizes", "corners", "centres"), help=f"a table's four numbers; {found}")
-    parser.add_argument("-o", "--output", type=Path, required=True, metavar="SITE")
 
 
 def run(args: argparse.Namespace) -> None:
     from reidbridge.footage.boxes import Reading
     from reidbridge.footage.site import add_recording
 
-    reading = Reading(args.camera, args.category, args.offset, args.stride, args.boxes)
+    reading = Reading(args.camera, args.category, args.offset, args.stride, args.boxes, args.start)
     print(printable(add_recording(args.recording, args.tracks, args.output, reading)))

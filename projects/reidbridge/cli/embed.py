@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from reidbridge.cli.arguments import add_embedder_arguments
+from reidbridge.cli.arguments import add_embedder_arguments, embedder_of
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -15,10 +15,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from reidbridge.deploy.embedder import Embedder
     from reidbridge.deploy.embeddings import Embeddings, rows_to_keep, usable_images
 
-    embedder = Embedder(args.checkpoint, device=args.device, batch_size=args.batch_size)
+    embedder = embedder_of(args)
     crops = usable_images(args.images)
     rows_to_keep(args.output, embedder.model_id, [crop.digest for crop in crops])  # before the work
     count, width = Embeddings.of_crops(embedder, crops).add_to(args.output).rows.shape

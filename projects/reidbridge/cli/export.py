@@ -33,9 +33,11 @@ def run(args: argparse.Namespace) -> None:
         raise UserError("--int8 is for ONNX files, which fast-reid does not read.")
 
     from reidbridge.deploy.exporters.formats import EXPORTERS
-    from reidbridge.deploy.exporters.measured import last_site
+    from reidbridge.deploy.exporters.measured import in_its_run, last_site
+    from reidbridge.engine.answered import answered_sites
 
     options = {"int8": args.int8} if args.int8 else {}
     lines = EXPORTERS[args.target](args.checkpoint, args.output, **options)
-    advice = last_site(args.checkpoint.expanduser()).advice
-    print(printable("\n".join(filter(None, [*lines, advice]))))
+    model = args.checkpoint.expanduser()
+    across = [site.threshold(model) for site in answered_sites(in_its_run(model).cfg)]
+    print(printable("\n".join(filter(None, [*lines, *across, last_site(model).advice]))))

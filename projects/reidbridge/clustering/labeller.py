@@ -11,6 +11,7 @@ from fastreid.utils import comm
 from sklearn.metrics import adjusted_rand_score
 from torch import Tensor
 
+from reidbridge.clustering.constraints import obeying
 from reidbridge.clustering.linking import Pieces
 from reidbridge.data.pool import Pool
 from reidbridge.data.tracks import Tracks
@@ -104,7 +105,10 @@ def label_site(
             f"{cfg.CLUSTER.NAME}'s state[{unfit[0]!r}] could not be read back from a checkpoint.\n"
             "Keep tensors, numbers, text and lists of them. torch.from_numpy converts an array."
         )
-    labels = comm.all_gather(_one_label_each(cfg, found, len(pool)))[0]
+    labels = _one_label_each(cfg, found, len(pool))
+    if pool.known:
+        labels = obeying(labels, embeddings.float().cpu().numpy(), pool.known, pool.tracks)
+    labels = comm.all_gather(labels)[0]
     if (labels < 0).all():
         raise UserError(
             f"No clusters were found among the site's {len(pool):,} images.\n"

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from reidbridge.data.constraints import Constraints
 from reidbridge.data.crops import Crop, digest_of, numbered
 from reidbridge.data.tracks import Tracks
 
@@ -32,6 +33,7 @@ class Pool:
     origins: np.ndarray  # the entry or site that each image came from
     tracks: Tracks | None = None  # if a tracker followed any of them
     people: tuple[tuple[str, str], ...] = ()  # the entry and identity behind each label
+    known: Constraints | None = None  # what answers say of unlabelled images
 
     @classmethod
     def of(cls, entries: Sequence[Sequence[Crop]], names: Sequence[str] = ()) -> "Pool":
@@ -99,6 +101,7 @@ class Pool:
             self.origins[rows],
             self.tracks and self.tracks.subset(rows),
             self.people,
+            self.known and self.known.subset(rows),
         )
 
 

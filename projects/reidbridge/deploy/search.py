@@ -1,13 +1,11 @@
 """Each query's nearest gallery images, and the forms in which they are shown."""
 
 import csv
-import io
 import logging
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-import faiss
 import numpy as np
 from PIL import ExifTags, Image, ImageDraw
 from tabulate import tabulate
@@ -16,6 +14,7 @@ from reidbridge.data.images import SEARCH_SHEET, DamagedImage, is_search_sheet, 
 from reidbridge.deploy.embeddings import Embeddings
 from reidbridge.errors import UserError, inert, printable
 from reidbridge.outputs import OutputKind
+from reidbridge.tables import as_csv
 
 if TYPE_CHECKING:
     import torch
@@ -23,6 +22,8 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 PICTURED_QUERIES, PICTURED_MATCHES = 50, 20
+_COLUMNS = ("query", "rank", "gallery", "cosine")
+_OF_A_TRACK = ("person", "camera", "clip", "track", "start", "end")
 _TILE, _CAPTION, _GAP = (64, 128), 16, 6
 
 
@@ -31,6 +32,21 @@ class Match(NamedTuple):
     rank: int
     gallery: str
     cosine: float
+    track: tuple[str, ...] = ()  # in a site, the cells of `_OF_A_TRACK`
+
+    def cells(self, escape: Callable[[str], str], digits: int) -> list[object]:
+        cosine = f"{self.cosine:.{digits}f}"
+        return [
+            escape(self.query),
+            self.rank,
+            escape(self.gallery),
+            cosine,
+            *map(escape, self.track),
+        ]
+
+
+def _header(results: list[list[Match]]) -> tuple[str, ...]:
+    return (*_COLUMNS, *_OF_A_TRACK[: len(results[0][0].track)])
 
 
 def search(
@@ -40,6 +56,8 @@ def search(
     if not (len(query.paths) and len(gallery.paths)):
         raise UserError("The gallery or the queries hold no rows.")
     top = min(top, len(gallery.paths))
+    import faiss  # which a search of a site does without
+
     if device is None:
         cosines, numbers = faiss.knn(query.rows, gallery.rows, top, faiss.METRIC_INNER_PRODUCT)
     else:
@@ -56,6 +74,8 @@ def search(
 def _search_on(
     device: "torch.device", query: np.ndarray, gallery: np.ndarray, top: int
 ) -> tuple[np.ndarray, np.ndarray]:
+    import faiss
+
     from reidbridge.clustering.neighbours import device_for, on_gpu_if_possible  # both load torch
     from reidbridge.device import memory_advice
 
@@ -66,20 +86,16 @@ def _search_on(
 
 
 def as_table(results: list[list[Match]]) -> str:
-    rows = [match for matches in results for match in matches]
-    return tabulate(
-        [(printable(m.query), m.rank, printable(m.gallery), m.cosine) for m in rows],
-        Match._fields,
-        floatfmt=".4f",
-        disable_numparse=[0, 2],
-    )
+    rows = [match.cells(printable, 4) for matches in results for match in matches]
+    return tabulate(rows, _header(results), disable_numparse=True)
 
 
 def _is_table(path: Path) -> bool:
     """With no column added."""
     with path.open(newline="", encoding="utf-8") as file:
         rows = csv.reader(file)
-        return tuple(next(rows)) == Match._fields and {*map(len, rows)} == {len(Match._fields)}
+        header = tuple(next(rows))
+        return header in (_COLUMNS, _COLUMNS + _OF_A_TRACK) and {*map(len, rows)} == {len(header)}
 
 
 def _is_picture(path: Path) -> bool:
@@ -101,14 +117,8 @@ def output_for(path: Path) -> Callable[[list[list[Match]], Path], None]:
 
 
 def write_csv(results: list[list[Match]], path: Path) -> None:
-    text = io.StringIO()
-    writer = csv.writer(text)
-    writer.writerow(Match._fields)
-    for matches in results:
-        writer.writerows(
-            (inert(m.query), m.rank, inert(m.gallery), f"{m.cosine:.6f}") for m in matches
-        )
-    _TABLE.write(path, text.getvalue().encode(errors="backslashreplace"))
+    rows = [match.cells(inert, 6) for matches in results for match in matches]
+    _TABLE.write(path, as_csv([_header(results), *rows]).encode(errors="backslashreplace"))
 
 
 def write_picture(results: list[list[Match]], path: Path) -> None:

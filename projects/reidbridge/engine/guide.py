@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from reidbridge.checkpoint.format import Progress
+from reidbridge.clustering.constraints import drawn_together
 from reidbridge.clustering.linking import camera_centred
 from reidbridge.config import CfgNode
 from reidbridge.data.crops import thinned
@@ -79,6 +80,8 @@ class Guide:
         pool = site.current
         tracks = pool.tracks.with_lone_crops().numbers if pool.tracks else np.arange(len(pool))
         centred = camera_centred(self.rows(pool).cpu().numpy(), pool.cameras, tracks)
+        if pool.known:  # or the guide would go on teaching what answers have overruled
+            centred = drawn_together(centred, pool.known)
         rows = torch.from_numpy(centred).float().to(self.device)
         return Guidance(rows, guide_share(site.cfg, epoch))
 

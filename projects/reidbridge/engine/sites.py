@@ -10,9 +10,9 @@ import numpy as np
 from reidbridge.checkpoint.format import Progress, tombstone
 from reidbridge.clustering.labeller import build_labeller
 from reidbridge.config import CfgNode
-from reidbridge.data.crops import Crop, thinned
+from reidbridge.data.constraints import constraints_of
+from reidbridge.data.crops import Crop
 from reidbridge.data.holding_out import held_out_rows
-from reidbridge.data.images import load_image
 from reidbridge.data.pool import Listed, Pool, limit_identities
 from reidbridge.data.readers.catalog import Entry
 from reidbridge.data.readers.folders import camera_in_name
@@ -23,8 +23,6 @@ from reidbridge.distributed import on_main
 from reidbridge.errors import UserError
 
 logger = logging.getLogger(__name__)
-
-_MOST_SQUEEZED = 1.8
 
 
 @dataclass(frozen=True)
@@ -95,12 +93,19 @@ class SiteReader:
         self._pools: dict[tuple[str, ...], Pool] = {}
 
     def read(self, planned: PlannedSite) -> Site:
+        """Answers are no part of a site's fingerprint, so a run that resumes takes up new ones."""
+        site = self._read(planned)
+        if site.current.labelled:
+            return site
+        manifests = [*filter(None, (Entry(name).manifest for name in planned.entries))]
+        known = on_main(lambda: constraints_of(manifests, site.current.paths))
+        return replace(site, current=replace(site.current, known=known))
+
+    def _read(self, planned: PlannedSite) -> Site:
         number, source = planned.number, planned.source
         reference = None
         if source and source.number < number:
-            reference = self.read(
-                source
-            ).current  # whose identities are the classifier's first rows
+            reference = self._read(source).current  # its identities are the first classes
         if number in self.progress.pinned:
             return self._as_listed(planned, reference)
         if source and not reference:
@@ -111,7 +116,7 @@ class SiteReader:
             return site
         entries = tuple(map(_as_plain_folder, planned.entries))
         if entries != planned.entries and self.progress.within_site and not self.progress.crops:
-            site = replace(self.read(replace(planned, entries=entries)), name=planned.name)
+            site = replace(self._read(replace(planned, entries=entries)), name=planned.name)
             self.progress.pinned.append(number)
             return site
         raise _changed(planned)
@@ -174,7 +179,6 @@ class SiteReader:
         if source:
             found = [limit_identities(crops, data.MAX_IDENTITIES) for crops in found]
         pool = Pool.of(found, planned.entries)
-        _check_shape(planned, pool)
         logger.info(
             "%s: %s training images, %s, %s%s.",
             planned.name,
@@ -221,18 +225,6 @@ class SiteReader:
                 ) from error
             logger.warning("%s, and are left out of training.", note)
         return kept
-
-
-def _check_shape(planned: PlannedSite, pool: Pool) -> None:
-    """Animals and vehicles are wider than people, for whom the shipped sizes are."""
-    sizes = np.array([load_image(path).size for path in thinned(pool.paths, 32)])
-    aspect, (height, width) = np.median(sizes[:, 0] / sizes[:, 1]), planned.cfg.INPUT.SIZE_TRAIN
-    if aspect > _MOST_SQUEEZED * width / height:
-        fitting = [16 * max(1, round((height * width * aspect**n) ** 0.5 / 16)) for n in (-1, 1)]
-        logger.warning(
-            'The crops of %s are squeezed to %d×%d. INPUT.SIZE_TRAIN "%s" has their shape.',
-            *(planned.name, height, width, fitting),
-        )
 
 
 def _changed(planned: PlannedSite) -> UserError:

@@ -13,9 +13,10 @@ from reidbridge.checkpoint.weights import Weights, as_trained, without_pretraini
 from reidbridge.clustering.labeller import build_labeller
 from reidbridge.config import CfgNode, chosen, refuse_idle_keys, with_overrides
 from reidbridge.data.batch_sizes import group_size
-from reidbridge.data.readers.catalog import naming_all_missing
+from reidbridge.data.readers.catalog import Entry, naming_all_missing
 from reidbridge.distributed import on_main
 from reidbridge.engine.plan import Plan
+from reidbridge.engine.shape import shaped_as, shaped_for
 from reidbridge.engine.sites import Site, SiteReader
 from reidbridge.modeling.interface import ReIDModel
 
@@ -38,24 +39,27 @@ class Start:
         saved = resumed or plan_type.starting_point(cfg)
         weights = Weights(cfg.MODEL.WEIGHTS) if cfg.MODEL.WEIGHTS and not saved else None
         if saved:
-            cfg = as_trained(cfg, saved.cfg)
+            cfg = shaped_as(as_trained(cfg, saved.cfg), saved.cfg)
         elif weights:
-            cfg = weights.fitting(cfg)
+            cfg = weights.fitting(shaped_as(cfg, weights.ours.cfg) if weights.ours else cfg)
         cfg = _without_source_norms(cfg)
         on_main(lambda: folder.check_writable(cfg))
 
         progress = saved.progress if saved else Progress()
         plan = plan_type(cfg, progress)
+        if saved and not resumed:
+            plan.check_continues(saved)
         plan.check_config()
         inherited = [record.name for record in progress.history if record.inherited]
         refuse_idle_keys(cfg, trainer, resumed.cfg if resumed else None, inherited)
         if resumed:
             plan.check_resume(resumed)
-        elif saved:
-            plan.check_continues(saved)
         with naming_all_missing(plan.data_wanted()):
             plan.read_tests()
             sites = plan.read_sites(SiteReader(progress, plan.tests.values()))
+        is_own_data = not (saved or weights) and not Entry(plan.itinerary[0].entries[0]).registered
+        if is_own_data and (shaped := shaped_for(cfg, sites[0].current)) is not cfg:
+            return cls.find(shaped, trainer, plan_type, resume)
         for site in sites:
             build_labeller(site.cfg)
         return cls(plan, sites, saved, weights)

@@ -24,6 +24,7 @@ from reidbridge.erasure.run import Run
 from reidbridge.erasure.site import Site
 from reidbridge.errors import UserError
 from reidbridge.footage.manifest import lock_of
+from reidbridge.people.index import index_folder, site_lock
 
 logger = logging.getLogger(__name__)
 
@@ -61,6 +62,9 @@ class Places:
             for lock in map(lock_of, self.sites):
                 if lock.parent.is_dir():
                     held.enter_context(FileLock(lock))
+            for site in (each.parent for each in self.sites if index_folder(each.parent).is_dir()):
+                held.enter_context(site_lock(site))
+                held.enter_context(site_lock(site, "answers"))
             for gallery in sorted(self.galleries):
                 held.enter_context(claimed(gallery))
             yield

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 import torch.nn.functional as F
+from PIL import ImageOps
 from torch import Tensor
 
 from reidbridge.checkpoint.run_folder import write_record
@@ -16,7 +17,7 @@ from reidbridge.data.pool import Pool
 from reidbridge.data.scoring_set import ScoringSet
 
 _PICTURES_PER_ROW = 10
-_THUMBNAIL = (48, 96)
+_THUMBNAIL = (96, 96)
 
 
 def sample_retrievals(test: ScoringSet, query: Tensor, gallery: Tensor, count: int) -> list[Any]:
@@ -68,5 +69,5 @@ def _evenly(available: int, wanted: int) -> np.ndarray:
 
 def _picture(path: str, **facts: Any) -> dict[str, Any]:
     jpeg = io.BytesIO()
-    load_image(path).resize(_THUMBNAIL).save(jpeg, "JPEG", quality=85)
+    ImageOps.contain(load_image(path), _THUMBNAIL).save(jpeg, "JPEG", quality=85)
     return {"file": Path(path).name, "jpeg": base64.b64encode(jpeg.getvalue()).decode(), **facts}

@@ -3,6 +3,7 @@
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from datetime import datetime
 from typing import NamedTuple
 
 from reidbridge.errors import UserError
@@ -17,7 +18,8 @@ class Reading(NamedTuple):
     category: str | None = None  # the class to crop, by name or number
     offset: int | None = None  # frames to add to the tracks' numbers
     stride: int = 1  # the tracker saw every so many frames
-    boxes: str | None = None  # of `tables.BOX_FORMS`
+    boxes: str | None = None  # of `rows.BOX_FORMS`
+    start: datetime | None = None  # of the recording
 
 
 class Box(NamedTuple):
@@ -43,6 +45,10 @@ class Box(NamedTuple):
     @property
     def height(self) -> float:
         return self.bottom - self.top
+
+    @property
+    def size(self) -> float:
+        return max(self.width, self.height)
 
     @property
     def place(self) -> str:

@@ -14,18 +14,23 @@ from reidbridge.footage.recordings import progress
 from reidbridge.footage.track_files import Labels
 from reidbridge.footage.tracks import Tracks
 
-MIN_WIDTH, MIN_HEIGHT = 12, 32  # pixels
+MIN_SIDES = 12, 32  # pixels, of the shorter and the longer
+CROPS_OF_A_TRACK = 8  # at least, as far as it has so many sound boxes
 MOST_COVERED = 0.3  # of a box, by any one other
 LEAST_VISIBLE = 0.5  # where gt.txt says
 STEP = 2  # the widths that a person moves between crops, about a stride
 STILL_BOXES = 10  # a shorter track had no time to move
 MAX_GAP = 30  # frames, after which trackers forget a person
 _ULTRALYTICS_GAIN, _ULTRALYTICS_PAD = 1.02, 10  # how it widens a box for its re-ID model
-_KEPT = "kept"
+_KEPT, _TINY, _REPEATED, _STILL = "kept", "tiny", "near-identical", "never moving"
+
+
+class NoCrops(UserError):
+    """The tracks are sound, but hold no box to cut."""
 
 
 class Cut(NamedTuple):
-    """One crop to be made, and the line that asked for it."""
+    """One crop to be made."""
 
     frame: int
     track: str
@@ -33,7 +38,13 @@ class Cut(NamedTuple):
     top: int
     right: int
     bottom: int
-    place: str
+    flaw: str  # why training leaves it out; empty for a crop that it takes
+
+
+class Span(NamedTuple):
+    name: str  # the tracker's number, and that of the piece if it was cut
+    first_frame: int
+    last_frame: int
 
 
 @dataclass
@@ -47,17 +58,39 @@ class _Track:
     moved: bool = False
     cropped: Box | None = None
     verdicts: Counter[str] = field(default_factory=Counter)
+    spares: list[tuple[Box, str]] = field(default_factory=list)  # with their flaws
+    spares_seen: int = 0
+    spare_step: int = 1
 
     def follow(self, box: Box) -> bool:
         """Take the next box, unless it is further away than this person could have gone."""
         last, gap = self.last, box.frame - self.last.frame
         across = box.left + box.right - last.left - last.right
         distance = math.hypot(across, box.top + box.bottom - last.top - last.bottom) / 2
-        if distance > max(box.height, last.height) + 2 * self.speed * gap:
+        if distance > max(box.size, last.size) + 2 * self.speed * gap:
             return False
         self.last, self.speed = box, (self.speed + distance / gap) / 2
         self.moved = self.moved or box.shift_from(self.first) > box.width / 2
         return True
+
+    def offer_spare(self, box: Box, flaw: str) -> None:
+        """Keep an even sample of a few boxes: of the sound ones, once there is one."""
+        has_sound = self.cropped or (self.spares and self.spares[0][1] == _REPEATED)
+        if flaw != _REPEATED and has_sound:
+            return
+        if flaw == _REPEATED and self.spares and self.spares[0][1] != _REPEATED:
+            self.spares, self.spares_seen, self.spare_step = [], 0, 1
+        if not self.spares_seen % self.spare_step:
+            self.spares.append((box, flaw))
+        self.spares_seen += 1
+        if len(self.spares) == 2 * CROPS_OF_A_TRACK:
+            self.spares, self.spare_step = self.spares[::2], 2 * self.spare_step
+
+    def chosen_spares(self) -> list[tuple[Box, str]]:
+        """Those that fill up its crops."""
+        spares = [spare for spare in self.spares if spare[1] == _REPEATED or not self.cropped]
+        count = min(len(spares), CROPS_OF_A_TRACK - self.verdicts[_KEPT])
+        return [spares[(2 * at + 1) * len(spares) // (2 * count)] for at in range(count)]
 
     def steps_since_crop(self) -> float:
         if self.cropped is None:
@@ -66,7 +99,10 @@ class _Track:
 
 
 class Choice:
-    """The cuts of one recording, in the order of its frames, and a count of all other boxes."""
+    """The cuts of one recording, in the order of its frames.
+
+    Every track with a box of a usable size has some. Those without a flaw are for training.
+    """
 
     def __init__(self, tracks: Tracks) -> None:
         self.tracks, self.database = tracks, tracks.database
@@ -76,32 +112,45 @@ class Choice:
         self._live: dict[str, _Track] = {}
         self.database.execute(f"CREATE TABLE cuts ({', '.join(map(repr, Cut._fields))})")
         self.database.execute("CREATE INDEX cuts_by_track ON cuts (track)")
-        self.database.execute("CREATE TABLE numbers (number PRIMARY KEY)")
+        self.database.execute("CREATE TABLE numbers (number PRIMARY KEY, pieces)")
+        self.database.execute("CREATE TABLE spans (track PRIMARY KEY, number, piece, first, last)")
         for boxes in progress(tracks.by_frame(), "Choosing", unit=" frames"):
             self._judge(boxes)
         for number in list(self._live):
             self._end(number)
-        self.count = self.verdicts.pop(_KEPT, 0)
+        del self.verdicts[_KEPT]
         self.verdicts += tracks.left_out
+        (self.count,) = self.database.execute("SELECT count(*) FROM cuts").fetchone()
         if not self.count:
-            raise UserError(
+            raise NoCrops(
                 f"No box of {tracks.source.path} makes a crop: {self._left_out()}.\n"
-                "A crop needs a tracked person who moves, clear of others and of the frame's "
-                f"edge, in a box of {MIN_WIDTH}×{MIN_HEIGHT} pixels or more."
+                "A crop needs a tracked box of {}×{} pixels or more.".format(*MIN_SIDES)
             )
 
     def __iter__(self) -> Iterator[Cut]:
-        return map(Cut._make, self.database.execute("SELECT * FROM cuts ORDER BY rowid"))
+        query = "SELECT * FROM cuts ORDER BY frame, length(track), track"
+        return map(Cut._make, self.database.execute(query))
 
     def __str__(self) -> str:
-        lines = [f"Of {self.tracks.count:,} boxes, left out: {self._left_out() or 'none'}."]
+        left_out = self._left_out() or "none"
+        lines = [f"Of {self.tracks.count:,} boxes, training leaves out: {left_out}."]
         if self.reused:
             lines.append(f"Numbers that began a new track after a gap or a leap: {self.reused:,}.")
         return "\n".join(lines)
 
+    def span(self, track: str) -> Span:
+        query = "SELECT * FROM spans JOIN numbers USING (number) WHERE track = ?"
+        _, number, piece, first, last, pieces = self.database.execute(query, [track]).fetchone()
+        return Span(f"{number}_{piece}" if pieces > 1 else number, first, last)
+
+    def ends(self) -> set[int]:
+        """The frames in which a track begins or ends."""
+        return {n for row in self.database.execute("SELECT first, last FROM spans") for n in row}
+
     def fingerprint(self) -> str:
+        """Of the cuts for training. Stored folders are named by it."""
         digest = hashlib.sha256()
-        for cut in self:
+        for cut in self.database.execute("SELECT * FROM cuts WHERE flaw = '' ORDER BY rowid"):
             digest.update(repr(cut[:-1]).encode())
         return digest.hexdigest()
 
@@ -116,40 +165,47 @@ class Choice:
         for box in boxes:
             track = self._track_of(box)
             if flaw := self._flaw(box, covered.get(box.track, 0)):
-                track.verdicts[flaw] += 1
+                self._pass_over(track, flaw)
             else:
                 sound.append((track, track.steps_since_crop()))
         # Half a step will do beside another's crop: shared frames show who was seen together.
         anyone_due = any(steps >= 1 for _, steps in sound)
         for track, steps in sound:
             if anyone_due and steps >= 0.5:
-                self._keep(track)
+                track.cropped = track.last
+                track.verdicts[_KEPT] += 1
+                self._cut(track, track.last, "")
             else:
-                track.verdicts["near-identical"] += 1
+                self._pass_over(track, _REPEATED)
+
+    def _pass_over(self, track: _Track, flaw: str) -> None:
+        track.verdicts[flaw] += 1
+        if flaw != _TINY:
+            track.offer_spare(track.last, flaw)
 
     def _track_of(self, box: Box) -> _Track:
         if box.track in self._live:
             if self._live[box.track].follow(box):
                 return self._live[box.track]
             self._end(box.track)
-        is_new = self.database.execute("INSERT OR IGNORE INTO numbers VALUES (?)", [box.track])
+        is_new = self.database.execute("INSERT OR IGNORE INTO numbers VALUES (?, 0)", [box.track])
         name = box.track if is_new.rowcount else f"{box.track}_{box.frame}"
         self.reused += not is_new.rowcount
-        self._live[box.track] = _Track(name, box, box, speed=box.height / 2)
+        self._live[box.track] = _Track(name, box, box, speed=box.size / 2)
         return self._live[box.track]
 
     def _flaw(self, box: Box, covered: float) -> str | None:
         width, height = box.width, box.height
-        if width < MIN_WIDTH or height < MIN_HEIGHT:
-            return "tiny"
+        across = min(box.right, self.width) - max(box.left, 0)
+        down = min(box.bottom, self.height) - max(box.top, 0)
+        if min(across, down) < MIN_SIDES[0] or max(across, down) < MIN_SIDES[1]:
+            return _TINY
         if min(box.left, box.top, self.width - box.right, self.height - box.bottom) < 1.5:
             return "clipped"  # trackers stop a box at the edge, counting from 0 or from 1
         hidden = self.tracks.has_visibility and 0 <= box.visibility < LEAST_VISIBLE
         return "overlapped" if hidden or covered > MOST_COVERED * width * height else None
 
-    def _keep(self, track: _Track) -> None:
-        box = track.cropped = track.last
-        track.verdicts[_KEPT] += 1
+    def _cut(self, track: _Track, box: Box, flaw: str) -> None:
         across = down = 0.0
         if isinstance(self.tracks.source, Labels):
             across, down = (
@@ -159,16 +215,26 @@ class Choice:
         left, right = max(box.left - across, 0), min(box.right + across, self.width)
         top, bottom = max(box.top - down, 0), min(box.bottom + down, self.height)
         edges = round(left), round(top), round(right), round(bottom)
-        cut = Cut(box.frame, track.name, *edges, box.place)
+        cut = Cut(box.frame, track.name, *edges, flaw)
         self.database.execute("INSERT INTO cuts VALUES (?, ?, ?, ?, ?, ?, ?)", cut)
 
     def _end(self, number: str) -> None:
         track = self._live.pop(number)
+        spares = track.chosen_spares()
+        for box, flaw in spares:
+            self._cut(track, box, flaw)
         if not track.moved and track.verdicts.total() >= STILL_BOXES:
-            self.database.execute("DELETE FROM cuts WHERE track = ?", [track.name])
-            sound = track.verdicts.pop(_KEPT, 0) + track.verdicts.pop("near-identical", 0)
-            track.verdicts["never moving"] = sound
+            self.database.execute("UPDATE cuts SET flaw = ? WHERE track = ?", (_STILL, track.name))
+            track.verdicts[_STILL] = track.verdicts.pop(_KEPT, 0) + track.verdicts.pop(_REPEATED, 0)
         self.verdicts += track.verdicts
+        if spares or track.cropped:
+            self.database.execute(
+                "UPDATE numbers SET pieces = pieces + 1 WHERE number = ?", [number]
+            )
+            self.database.execute(
+                "INSERT INTO spans SELECT ?, number, pieces, ?, ? FROM numbers WHERE number = ?",
+                (track.name, track.first.frame, track.last.frame, number),
+            )
 
 
 def _covered(boxes: list[Box]) -> dict[str, float]:

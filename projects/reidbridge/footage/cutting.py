@@ -2,42 +2,52 @@
 
 import io
 import itertools
-import re
 from operator import attrgetter
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
 
 from reidbridge.errors import UserError
 from reidbridge.footage.alignment import REACH, WINDOW, Alignment, Correction
-from reidbridge.footage.choosing import Choice
+from reidbridge.footage.choosing import Choice, Cut
 from reidbridge.footage.recordings import progress
 from reidbridge.footage.tracks import SAME_RECORDING
 
-FILE_NAME = re.compile(r"track(?P<track>\w+)-frame(?P<frame>\d+)\.jpg")
+
+class Written(NamedTuple):
+    correction: Correction  # how the pictures say that the tracks must be read
+    seconds: dict[int, float]  # into the recording, of the frames in which a track begins or ends
 
 
-def write_crops(choice: Choice, folder: Path, corrected: bool = False) -> Correction:
-    """Returns how the pictures say that the tracks must be read, if not as they were.
+def file_name(choice: Choice, cut: Cut) -> str:
+    return f"track{choice.span(cut.track).name}-frame{cut.frame:06}.jpg"
 
-    It decodes as far as the last tracked frame, to see that the recording has it.
+
+def write_crops(choice: Choice, folder: Path, aligned: bool = False) -> Written:
+    """It decodes as far as the last tracked frame, to see that the recording has it.
+
+    Args:
+        aligned: the tracks are known to fit the pictures.
     """
     tracks, recording = choice.tracks, choice.tracks.recording
-    alignment = Alignment(tracks, [] if corrected else tracks.busy_windows(WINDOW))
+    alignment = Alignment(tracks, [] if aligned else tracks.busy_windows(WINDOW))
     by_frame = itertools.groupby(choice, attrgetter("frame"))
     wanted, cuts = next(by_frame)
     last, number = max(tracks.last_frame, *alignment.wanted, 0), 0
-    frames = itertools.islice(recording.frames(), last)
+    frames, ends, seconds = itertools.islice(recording.frames(), last), choice.ends(), {}
     for number, frame in enumerate(progress(frames, "Cropping", last, unit=" frames"), 1):
+        if number in ends and frame.seconds is not None:
+            seconds[number] = frame.seconds
         if number != wanted and number not in alignment.wanted:
             continue
-        pixels = frame()
+        pixels = frame.pixels()
         alignment.see(number, pixels)
         if number == wanted:
             for cut in cuts:
                 inside = pixels[cut.top : cut.bottom, cut.left : cut.right]
-                (folder / f"track{cut.track}-frame{cut.frame:06}.jpg").write_bytes(_jpeg(inside))
+                (folder / file_name(choice, cut)).write_bytes(_jpeg(inside))
             wanted, cuts = next(by_frame, (0, cuts))
 
     correction = Correction() if tracks.first_after(number + REACH) else alignment.correction()
@@ -46,7 +56,7 @@ def write_crops(choice: Choice, folder: Path, corrected: bool = False) -> Correc
             f"{beyond.place}: a box in frame {beyond.frame:,}, but {recording.path} ends with "
             f"frame {number:,}.\n{SAME_RECORDING}"
         )
-    return correction
+    return Written(correction, seconds)
 
 
 def _jpeg(pixels: np.ndarray) -> bytes:

@@ -8,6 +8,7 @@ from fractions import Fraction
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
+from typing import NamedTuple
 
 import av
 import av.filter
@@ -17,12 +18,18 @@ from tqdm import tqdm
 from reidbridge.data.images import MAX_PIXELS, SUFFIXES, is_clutter, load_image
 from reidbridge.errors import UserError
 
-# Gives a frame's upright RGB pixels, [height, width, 3]. Most frames are never asked for them.
-Frame = Callable[[], np.ndarray]
-
 _WITHOUT_TURNS = "h264_metadata=display_orientation=remove"
 
 progress = partial(tqdm, disable=None, leave=False, delay=1)
+
+
+class DamagedRecording(UserError):
+    """A video or a folder of frames that cannot be read."""
+
+
+class Frame(NamedTuple):
+    pixels: Callable[[], np.ndarray]  # upright RGB, [height, width, 3]; most are never asked for
+    seconds: float | None  # since the first frame; a folder of frames has no times
 
 
 class Recording(ABC):
@@ -33,6 +40,8 @@ class Recording(ABC):
     files: Sequence[str]
     width: int
     height: int
+    length: int  # in frames, as far as is known beforehand
+    rate = 5.0  # frames a second; so few that `track` looks at every frame of a folder
 
     @abstractmethod
     def frames(self) -> Iterator[Frame]: ...
@@ -53,7 +62,9 @@ def open_recording(path: Path) -> Recording:
     if path.is_dir():
         return FrameFolder(path / "img1" if (path / "img1").is_dir() else path)
     if not path.is_file():
-        raise UserError(f"{path}: no such file or folder. Give a video, or a folder of frames.")
+        raise DamagedRecording(
+            f"{path}: no such file or folder. Give a video, or a folder of frames."
+        )
     return Video(path)
 
 
@@ -64,21 +75,24 @@ class Video(Recording):
         self.path, self.name, self.files = path, path.stem, [str(path)]
         first = next(self.frames(), None)
         if first is None:
-            raise UserError(f"{path} holds no frames. Give a video, or a folder of frames.")
-        self.height, self.width, _ = first().shape
+            raise DamagedRecording(f"{path} holds no frames. Give a video, or a folder of frames.")
+        self.height, self.width, _ = first.pixels().shape
 
     def frames(self) -> Iterator[Frame]:
         decoded = 0
         try:
             for decoded, frame in enumerate(self._decode(), start=1):
                 if decoded == 1:
-                    upright = _Upright(frame)
-                yield partial(upright, frame)
+                    upright, shown, seconds = _Upright(frame), frame.time, 0.0
+                else:  # a camera's clock may be missing or start again
+                    gap = 0 if None in (frame.time, shown) else frame.time - shown
+                    shown, seconds = frame.time, seconds + (gap if gap > 0 else 1 / self.rate)
+                yield Frame(partial(upright, frame), seconds)
         except av.FFmpegError as error:
             place = f"after frame {decoded:,}" if decoded else "as a video"
-            raise UserError(
+            raise DamagedRecording(
                 f"{self.path} cannot be decoded {place}: {error.strerror}.\n"
-                "Give a whole copy of the file that was tracked, or a folder of its frames."
+                "Give a whole copy of the file, or a folder of its frames."
             ) from error
 
     def _decode(self) -> Iterator[av.VideoFrame]:
@@ -87,15 +101,19 @@ class Video(Recording):
             str(self.path.absolute()), container_options=local, metadata_errors="replace"
         ) as container:
             if not container.streams.video:
-                raise UserError(f"{self.path} holds no video. Give one, or a folder of frames.")
+                raise DamagedRecording(
+                    f"{self.path} holds no video. Give one, or a folder of frames."
+                )
             stream = container.streams.video[0]
             if stream.codec_context is None:
-                raise UserError(f"{self.path} has an unknown codec. Convert it to H.264.")
+                raise DamagedRecording(f"{self.path} has an unknown codec. Convert it to H.264.")
             if stream.width * stream.height > MAX_PIXELS:
-                raise UserError(
+                raise DamagedRecording(
                     f"{self.path} has more pixels a frame than the limit of {MAX_PIXELS:,}.\n"
                     "Scale it down, and track that copy."
                 )
+            self.rate = float(stream.average_rate or stream.guessed_rate or Recording.rate)
+            self.length = stream.frames or round((container.duration or 0) / 1e6 * self.rate)
             stream.thread_type, stripping = "AUTO", None
             if stream.codec_context.name == "h264":  # OpenCV ignores a turn that is marked in it
                 stripping = av.BitStreamFilterContext(_WITHOUT_TURNS, stream)
@@ -139,11 +157,14 @@ class FrameFolder(Recording):
             key=_by_numbers,
         )
         if not self.files:
-            raise UserError(f"{path} holds no frames. Give one video, or the folder of its frames.")
+            raise DamagedRecording(
+                f"{path} holds no frames. Give one video, or the folder of its frames."
+            )
         self.width, self.height = load_image(self.files[0]).size
+        self.length = len(self.files)
 
     def frames(self) -> Iterator[Frame]:
-        return (partial(self._pixels, file) for file in self.files)
+        return (Frame(partial(self._pixels, file), None) for file in self.files)
 
     def first_number(self) -> int:
         """Refuses a gap: a tracker that counted frames may or may not have seen the missing one."""
@@ -156,19 +177,21 @@ class FrameFolder(Recording):
         ]
         odd = [number for step, number in steps if step != 1]
         if 0 < len(odd) < len(steps) / 2:
-            raise UserError(
+            raise DamagedRecording(
                 f"{self.path}: the frames' numbers skip or repeat after {odd[0]}, so it is unclear "
                 "which frames the tracks mean.\nPut back what was tracked, or number them anew."
             )
         if 0 < len(self.files) - len(numbered) < len(numbered):
             stray = next(file for file in self.files if not Path(file).stem[-1].isdigit())
-            raise UserError(f"{stray} has no number, unlike the frames beside it. Move it away.")
+            raise DamagedRecording(
+                f"{stray} has no number, unlike the frames beside it. Move it away."
+            )
         return numbered[0][1] if numbered and not odd else 1
 
     def _pixels(self, file: str) -> np.ndarray:
         image = load_image(file)
         if image.size != (self.width, self.height):
-            raise UserError(
+            raise DamagedRecording(
                 f"{file} is {image.width}×{image.height}, but the first frame is "
                 f"{self.width}×{self.height}.\nKeep the frames of one recording in a folder."
             )

@@ -7,7 +7,9 @@ that a later call needs. Without its last part it is the clip.
 
 import re
 import shutil
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from datetime import timedelta
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from unicodedata import normalize
@@ -16,50 +18,145 @@ from filelock import FileLock
 
 from reidbridge.data.readers.identities import plain
 from reidbridge.data.readers.manifest import SITE_MANIFEST
-from reidbridge.errors import UserError, inert
+from reidbridge.errors import UserError, inert, printable
 from reidbridge.footage.alignment import Correction
 from reidbridge.footage.boxes import Reading, scratch_database
 from reidbridge.footage.choosing import Choice
-from reidbridge.footage.cutting import FILE_NAME, write_crops
-from reidbridge.footage.manifest import CLIPS, MANIFEST, Row, append, listed, lock_of
-from reidbridge.footage.recordings import Recording, open_recording
-from reidbridge.footage.track_files import Table, TrackFiles, find_tracks
+from reidbridge.footage.cutting import file_name, write_crops
+from reidbridge.footage.manifest import CLIPS, MANIFEST, append, listed, lock_of
+from reidbridge.footage.recordings import FrameFolder, Recording, open_recording
+from reidbridge.footage.track_files import BoxTable, TrackFiles, find_tracks
 from reidbridge.footage.tracks import Tracks
 
 MAX_CAMERA_NAME = 255  # characters
 _NAME_IN_CLIP = 40  # characters, of up to 4 bytes in a folder's name
 
 
-def add_recording(footage: Path, tracks: Path, site: Path, reading: Reading) -> str:
-    """Returns what was done, in words."""
-    manifest = site / SITE_MANIFEST
-    camera = None if reading.camera is None else _checked(reading.camera)
-    if site.suffix.lower() == ".csv" or (site.exists() and not site.is_dir()):
-        raise UserError(f"The output {site} must be a folder. Its manifest is named crops.csv.")
-    MANIFEST.check(manifest)
-    recording = open_recording(footage)
-    key = recording.fingerprint()[:12]
-    name = re.sub(r"[^\w-]+", "_", normalize("NFC", recording.name)).lstrip("-")[:_NAME_IN_CLIP]
-    names = [recording.name]
-    if earlier := _row_of(key, manifest):
-        names.append(_folder_of(earlier).rsplit("-", 2)[0])
-    source = _fitting(find_tracks(tracks, recording, names, reading), recording, reading)
-    with scratch_database() as database:
-        choice = Choice(Tracks(source, recording, reading, database))
-        keys, said = f"-{key}-{choice.fingerprint()[:6]}", str(choice)
-        (site / CLIPS).mkdir(parents=True, exist_ok=True)
-        with FileLock(site / CLIPS / f".{key}.lock"):
-            if earlier := _row_of(key, manifest):
-                _check_repeat(earlier, keys, camera, footage, manifest)
-                folder = site / CLIPS / _folder_of(earlier)
+class Clip:
+    """A recording, and its place in a site."""
+
+    def __init__(self, footage: Path, site: Path, reading: Reading) -> None:
+        self.footage, self.manifest, self.reading = footage, site / SITE_MANIFEST, reading
+        self.camera = None if reading.camera is None else _checked(reading.camera)
+        if site.suffix.lower() == ".csv" or (site.exists() and not site.is_dir()):
+            raise UserError(f"The output {site} must be a folder. Its manifest is named crops.csv.")
+        MANIFEST.check(self.manifest)
+        self.recording = open_recording(footage)
+        if reading.start and isinstance(self.recording, FrameFolder):
+            raise UserError(f"--start takes a video: the frames in {footage} have no times.")
+        self.key = self.recording.fingerprint()[:12]
+        name = re.sub(r"[^\w-]+", "_", normalize("NFC", self.recording.name)).lstrip("-")
+        self.name = f"{name[:_NAME_IN_CLIP] or 'clip'}-{self.key}"
+
+    def earlier_row(self) -> dict[str, str] | None:
+        ours = re.compile(rf"{CLIPS}[/\\][\w-]+-{self.key}-\w+[/\\]")
+        return next((row for row in listed(self.manifest) if ours.match(row["path"])), None)
+
+    def add(self, source: TrackFiles, aligned: bool = False) -> str:
+        """Returns what was done, in words. Tracks that are not `aligned` are held to the pictures."""
+        clips = self.manifest.parent / CLIPS
+        with ExitStack() as held:
+            choice = self._choice(source, self.reading, held)
+            keys = f"-{self.key}-{choice.fingerprint()[:6]}"
+            clips.mkdir(parents=True, exist_ok=True)
+            held.enter_context(FileLock(clips / f".{self.key}.lock"))
+            if earlier := self.earlier_row():
+                self._check_repeat(earlier, keys)
+                folder = clips / _folder_of(earlier)
+                if folder.is_dir():
+                    return self.already(earlier)
             else:  # a call that was killed may have filled the folder and not listed it
-                unlisted = (site / CLIPS).glob(f"*{keys}")
-                folder = next(unlisted, site / CLIPS / f"{name or 'clip'}{keys}")
-            if not folder.is_dir():
-                said = _fill(folder, choice, partial=folder.with_name(f".{key}.partial"))
+                unlisted = clips.glob(f"*{keys}")
+                folder = next(unlisted, clips / f"{self.name.removesuffix(f'-{self.key}')}{keys}")
+            with _filling(folder, clips / f".{self.key}.partial") as partial:
+                (correction, seconds), said = write_crops(choice, partial, aligned), ""
+                if any(correction):
+                    shutil.rmtree(partial)
+                    partial.mkdir()
+                    choice = self._corrected(choice.tracks, correction, held)
+                    seconds = write_crops(choice, partial, aligned=True).seconds
+                    said = f"The pictures show that {correction}, and the crops are cut so.\n"
             if earlier:
-                return f"{manifest} already lists {footage}, as the clip {earlier['clip']}."
-            return f"{_list(folder, camera, manifest)}\n{said}"
+                return self.already(earlier)
+            return f"{self._list(folder, choice, seconds)}\n{said}{choice}"
+
+    def already(self, earlier: dict[str, str]) -> str:
+        """Refuses if the earlier call named another camera."""
+        said = f"{self.manifest} already lists {self.footage}, as the clip {earlier['clip']}"
+        if self.camera not in (None, earlier["camera"]):
+            raise UserError(
+                f"{said} of the camera {earlier['camera']}.\nNothing was changed. To make it "
+                f"{self.camera}'s, change the camera in that clip's rows."
+            )
+        start, known = self.reading.start, earlier.get("start", "")
+        if start and not (":" in known and known >= start.isoformat()[:19]):
+            raise UserError(
+                f"{said}, with another start.\n"
+                "Nothing was changed. To give it this one, first delete that clip's rows."
+            )
+        return f"{said}."
+
+    def _choice(self, source: TrackFiles, reading: Reading, held: ExitStack) -> Choice:
+        database = held.enter_context(scratch_database())
+        return Choice(Tracks(source, self.recording, reading, database))
+
+    def _corrected(self, tracks: Tracks, correction: Correction, held: ExitStack) -> Choice:
+        reading = tracks.reading._replace(offset=tracks.offset + correction.offset)
+        source = tracks.source
+        if correction.centres:
+            source = BoxTable(source.path, reading._replace(boxes="centres"))
+        return self._choice(source, reading, held)
+
+    def _check_repeat(self, earlier: dict[str, str], keys: str) -> None:
+        if not _folder_of(earlier).endswith(keys):
+            raise UserError(
+                f"{self.already(earlier)} It was cut by other tracks.\nNothing was changed. To use "
+                f"these, first delete that clip's rows and its folder in {self.manifest.parent / CLIPS}."
+            )
+        self.already(earlier)
+
+    def _list(self, folder: Path, choice: Choice, seconds: dict[int, float]) -> str:
+        """The crops that the folder holds. A camera that was not named gets a name of its own."""
+        clip, camera, rows = folder.name.rpartition("-")[0], self.camera, []
+        with FileLock(lock_of(self.manifest)):
+            if camera is None:
+                name = clip.rpartition("-")[0]
+                cameras = {row["camera"] for row in listed(self.manifest)}
+                camera = clip if plain(name) in map(plain, cameras) else name
+            shared = {
+                "camera": camera,
+                "clip": clip,
+                "recording": inert(printable(self.footage.name)),
+            }
+            for cut in choice:
+                if (folder / (file := file_name(choice, cut))).exists():
+                    track, first, last = choice.span(cut.track)
+                    start, end = (self._time(seconds.get(frame)) for frame in (first, last))
+                    rows.append(cut._asdict() | shared | {"path": f"{CLIPS}/{folder.name}/{file}"})
+                    rows[-1].update(
+                        track=track, first_frame=first, last_frame=last, start=start, end=end
+                    )
+            append(self.manifest, rows)
+        counts = f"{len(rows):,} crops of {len({row['track'] for row in rows}):,} tracks"
+        return f"Added {counts} to {self.manifest}, as the camera {camera}."
+
+    def _time(self, seconds: float | None) -> str:
+        if seconds is None:
+            return ""
+        if self.reading.start is None:
+            return f"{seconds:.2f}"
+        moment = self.reading.start + timedelta(seconds=round(seconds, 3))
+        return moment.isoformat(timespec="milliseconds")
+
+
+def add_recording(footage: Path, tracks: Path, site: Path, reading: Reading) -> str:
+    """With another program's tracks. Returns what was done, in words."""
+    clip = Clip(footage, site, reading)
+    names = [clip.recording.name]
+    if earlier := clip.earlier_row():
+        names.append(_folder_of(earlier).rsplit("-", 2)[0])
+    sources = find_tracks(tracks, clip.recording, names, reading)
+    return clip.add(_fitting(sources, clip.recording, reading))
 
 
 def _fitting(sources: list[TrackFiles], recording: Recording, reading: Reading) -> TrackFiles:
@@ -84,41 +181,19 @@ def _checked(camera: str) -> str:
     return inert(camera)
 
 
-def _row_of(key: str, manifest: Path) -> Row | None:
-    ours = re.compile(rf"{CLIPS}[/\\][\w-]+-{key}-\w+[/\\]")
-    return next((row for row in listed(manifest) if ours.match(row["path"])), None)
-
-
-def _folder_of(row: Row) -> str:
+def _folder_of(row: dict[str, str]) -> str:
     return re.split(r"[/\\]", row["path"])[1]
 
 
-def _check_repeat(
-    earlier: Row, keys: str, camera: str | None, footage: Path, manifest: Path
-) -> None:
-    already = f"{manifest} already lists {footage}, as the clip {earlier['clip']}"
-    if not _folder_of(earlier).endswith(keys):
-        raise UserError(
-            f"{already}, cut by other tracks.\nNothing was changed. To use these, first delete "
-            f"that clip's rows and its folder in {manifest.parent / CLIPS}."
-        )
-    if camera not in (None, earlier["camera"]):
-        raise UserError(
-            f"{already} of the camera {earlier['camera']}.\n"
-            f"Nothing was changed. To make it {camera}'s, change the camera in that clip's rows."
-        )
-
-
-def _fill(folder: Path, choice: Choice, partial: Path) -> str:
+@contextmanager
+def _filling(folder: Path, partial: Path) -> Iterator[Path]:
+    """A folder that is there already stays as it is, without the crops that were weeded out."""
     shutil.rmtree(partial, ignore_errors=True)
     try:
         partial.mkdir()
-        said = str(choice)
-        if any(correction := write_crops(choice, partial)):
-            shutil.rmtree(partial)
-            partial.mkdir()
-            said = _cut_again(choice.tracks, correction, partial)
-        partial.rename(folder)
+        yield partial
+        if not folder.is_dir():
+            partial.rename(folder)
     except OSError as error:
         raise UserError(
             f"Cannot write {folder}: {error.strerror or error}.\n"
@@ -126,39 +201,3 @@ def _fill(folder: Path, choice: Choice, partial: Path) -> str:
         ) from error
     finally:
         shutil.rmtree(partial, ignore_errors=True)
-    return said
-
-
-def _cut_again(tracks: Tracks, correction: Correction, folder: Path) -> str:
-    reading, source = (
-        tracks.reading._replace(offset=tracks.offset + correction.offset),
-        tracks.source,
-    )
-    if correction.centres:
-        source = Table(source.path, reading._replace(boxes="centres"))
-    with scratch_database() as database:
-        choice = Choice(Tracks(source, tracks.recording, reading, database))
-        write_crops(choice, folder, corrected=True)
-        return f"The pictures show that {correction}, and the crops are cut so.\n{choice}"
-
-
-def _list(folder: Path, camera: str | None, manifest: Path) -> str:
-    """The crops that the folder holds. A camera that was not named gets a name of its own."""
-    clip = folder.name.rpartition("-")[0]
-    crops = sorted(
-        filter(None, (FILE_NAME.fullmatch(file.name) for file in folder.iterdir())),
-        key=lambda crop: (int(crop["frame"]), len(crop["track"]), crop["track"]),
-    )
-    with FileLock(lock_of(manifest)):
-        if camera is None:
-            name = clip.rpartition("-")[0]
-            taken = plain(name) in map(plain, {row["camera"] for row in listed(manifest)})
-            camera = clip if taken else name
-        rows = (
-            {"path": f"{CLIPS}/{folder.name}/{crop[0]}", "camera": camera, "clip": clip}
-            | {"track": crop["track"], "frame": str(int(crop["frame"]))}
-            for crop in crops
-        )
-        append(manifest, rows)
-    tracks = len({crop["track"] for crop in crops})
-    return f"Added {len(crops):,} crops of {tracks:,} tracks to {manifest}, as the camera {camera}."

@@ -14,7 +14,7 @@ from reidbridge.data.images import is_clutter
 from reidbridge.errors import UserError, printable, some
 from reidbridge.footage.boxes import UNKNOWN, Box, Reading
 from reidbridge.footage.recordings import FrameFolder, Recording
-from reidbridge.footage.tables import USUAL_COLUMNS, Header, open_text, rows_of
+from reidbridge.footage.rows import USUAL_COLUMNS, Header, open_text, rows_of
 
 _ROWS_TO_TELL = 1000  # from which a table without a header is recognised
 _TURNED_BOX_COLUMNS = 13
@@ -44,7 +44,7 @@ class TrackFiles(ABC):
         return {first: "person"}
 
 
-class Table(TrackFiles):
+class BoxTable(TrackFiles):
     """With a header, or in the columns of MOTChallenge, BoxMOT, VisDrone or AI City."""
 
     def __init__(self, path: Path, reading: Reading) -> None:
@@ -240,12 +240,12 @@ def find_tracks(
         names: those under which the recording may have been tracked.
     """
     if path.is_file():
-        return [Table(path, reading)]
+        return [BoxTable(path, reading)]
     if not path.is_dir():
         raise UserError(f"{path}: no such file or folder. Give the tracker's output as --tracks.")
     for table in (*(f"{name}.txt" for name in names), "gt.txt", "gt/gt.txt"):
         if (path / table).is_file():
-            return [Table(path / table, reading)]
+            return [BoxTable(path / table, reading)]
     folder = path / "labels" if (path / "labels").is_dir() else path
     stems = {stem for stem, _ in _text_files(folder)}
     if stems & _frames_by_name(recording).keys():

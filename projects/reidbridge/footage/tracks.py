@@ -12,7 +12,7 @@ from reidbridge.data.readers.identities import plain
 from reidbridge.errors import UserError, some
 from reidbridge.footage.boxes import UNKNOWN, Box, Reading
 from reidbridge.footage.recordings import FrameFolder, Recording, progress
-from reidbridge.footage.track_files import Table, TrackFiles
+from reidbridge.footage.track_files import BoxTable, TrackFiles
 
 logger = logging.getLogger(__name__)
 
@@ -20,7 +20,8 @@ MAX_BOXES_A_FRAME = 2_000
 _MOST_ODD = 0.2  # the share of boxes that may be outside or shapeless
 # Conditions on a box, in a frame of ?1 by ?2 pixels.
 _OUTSIDE = '"left" + "right" NOT BETWEEN 0 AND 2 * ?1 OR top + bottom NOT BETWEEN 0 AND 2 * ?2'
-_SHAPELESS = '"right" > ?1 + 1 OR bottom > ?2 + 1 OR "right" - "left" > bottom - top'
+_OVER_THE_EDGE = '"right" > ?1 + 1 OR bottom > ?2 + 1'
+_WIDE = '"right" - "left" > bottom - top'
 _EDGES = ('"left"', "top", '"right"', "bottom")
 _PERSON = re.compile(r"persons?|people|pedestrians?|humans?", re.IGNORECASE)
 SAME_RECORDING = (
@@ -57,7 +58,7 @@ class Tracks:
             raise UserError(f"{source.path} holds no boxes. Give the tracker's output as --tracks.")
         # gt.txt has flags where a tracker has confidences, and counts its classes from 1. Where it
         # has a visibility, BoxMOT has a detection's number.
-        is_gt = isinstance(source, Table) and not self._first(
+        is_gt = isinstance(source, BoxTable) and not self._first(
             "confidence NOT IN (0, 1) OR category = 0"
         )
         self.has_visibility = is_gt and bool(self._first("visibility > 0 AND visibility <= 1"))
@@ -143,7 +144,7 @@ class Tracks:
 
     def _reason_against(self, box: Box, namesake: Box | None) -> str | None:
         if box.category not in self.people:
-            return "not people"
+            return "of another class"
         if not box.track:
             return "without a track"
         if box.confidence == 0:
@@ -181,8 +182,9 @@ class Tracks:
         if self._first('"right" <= 2 * "left" OR bottom <= 2 * top'):
             return
         size = self.recording.width, self.recording.height
-        box = self._first(_SHAPELESS, *size)
-        if box and self._count(_SHAPELESS, *size) > _MOST_ODD * self.count:
+        shapeless = _OVER_THE_EDGE if self.reading.category else f"{_OVER_THE_EDGE} OR {_WIDE}"
+        box = self._first(shapeless, *size)
+        if box and self._count(shapeless, *size) > _MOST_ODD * self.count:
             raise UserError(
                 f"{box.place}: the boxes seem to be two corners.\nIf they are, add --boxes corners."
             )

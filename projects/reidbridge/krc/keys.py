@@ -21,6 +21,7 @@ SHORT_NAMES = {
     "lwf": "LwFLoss",
     "replay": "ReplayLoss",
     "relations": "RelationLoss",
+    "features": "FeatureReplayLoss",
 }
 _STREAM = "TRAINER KRCTrainer, as in configs/KRC/Base-KRC.yml"
 _PAIR_KEYS = under("KRC", "MEMORY_GATE MODEL_CONSOLIDATION FEATURE_CONSOLIDATION")
@@ -71,7 +72,7 @@ def _implied(values: Values) -> Values:
         return {}
     return {
         "TRAINER": "KRCTrainer",
-        "KRC.DISTILLATION": "relations",
+        "KRC.DISTILLATION": "features",
         "KRC.REFRESH": False,
         "KRC.MERGE": 0.25,
         "KRC.EXEMPLARS.IDENTITIES": 500,
@@ -142,7 +143,7 @@ KEYS = Keys(
     read_by={
         "RehearsalLoss": (*CLASSIFIER_KEYS, *under("MODEL.LOSSES", "CE.SCALE TRI. REHEARSAL.")),
         **dict.fromkeys(SHORT_NAMES.values(), ("KRC.TEMPERATURE",)),
-        "RelationLoss": ("MODEL.LOSSES.RELATIONS.",),
+        **dict.fromkeys(("RelationLoss", "FeatureReplayLoss"), ("MODEL.LOSSES.RELATIONS.",)),
     },
     facts=_facts,
     implied=_implied,

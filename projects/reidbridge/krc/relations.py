@@ -1,4 +1,4 @@
-"""Distillation that needs no picture of an earlier site, after LSTKC (Xu et al., AAAI 2024)."""
+"""Distillation of embeddings, which needs no classifier."""
 
 from typing import Any
 
@@ -11,6 +11,7 @@ from reidbridge.modeling.losses.base import LossHead, Outputs
 from reidbridge.registry import REID_HEADS_REGISTRY
 
 _TEMPERATURE = 0.1
+_REPLAY_WEIGHT = 15
 
 
 @REID_HEADS_REGISTRY.register()
@@ -19,7 +20,7 @@ class RelationLoss(LossHead):
 
     The teacher has not seen this site. So first its cosines are mended by the labels: no stranger
     stays nearer than an image's farthest true match, and no match farther than its nearest
-    stranger. The loss is KL(q‖p) of each row's softmax.
+    stranger. The loss is KL(q‖p) of each row's softmax, after LSTKC (Xu et al., AAAI 2024).
     """
 
     needs_teacher = "real"
@@ -44,6 +45,25 @@ class RelationLoss(LossHead):
         log_p, log_q = ((side / _TEMPERATURE).log_softmax(1) for side in (own, mended))
         divergence = F.kl_div(log_p, log_q, reduction="batchmean", log_target=True)
         return {"loss_relations": self.weight * divergence}
+
+
+@REID_HEADS_REGISTRY.register()
+class FeatureReplayLoss(RelationLoss):
+    """Exemplars keep the teacher's embeddings, which leaves the new site free to be learnt.
+
+    Both sides are standardised over the batch, as the working network's neck is in training.
+    A run without exemplars keeps the relations instead.
+    """
+
+    def forward(self, outputs: Outputs) -> dict[str, Tensor]:
+        if outputs.teacher is None or not outputs.reference_rows:
+            return super().forward(outputs)
+        own, taught = (
+            F.batch_norm(side.embeddings[side.reference], None, None, training=True)
+            for side in (outputs, outputs.teacher)
+        )
+        distance = 1 - F.cosine_similarity(own, taught).mean()
+        return {"loss_replay": _REPLAY_WEIGHT * self.weight * distance}
 
 
 def _cosines(embeddings: Tensor) -> Tensor:

@@ -5,7 +5,9 @@ from typing import Any
 
 import jinja2
 
+from reidbridge.engine.answered import answered_sites
 from reidbridge.outputs import OutputKind
+from reidbridge.people.scoring import RankOne
 from reidbridge.report import charts
 from reidbridge.report.diagnosis import diagnose, mixer_sign
 from reidbridge.report.run import Run
@@ -26,6 +28,17 @@ def render(template: str, **values: Any) -> str:
     return environment.get_template(template).render(values)
 
 
+def _across_cameras(run: Run) -> dict[str, dict[str, RankOne]]:
+    """By site and model. The guide is left out if its file has gone."""
+    guide = Path(run.cfg.MODEL.GUIDE).expanduser()
+    models = {"This model": run.folder.final}
+    if run.cfg.MODEL.GUIDE and guide.exists():
+        models["The guide"] = guide
+    sites = answered_sites(run.cfg) if run.finished and run.folder.final.exists() else ()
+    found = {site.name: {n: site.rank_one(model) for n, model in models.items()} for site in sites}
+    return {name: scores for name, scores in found.items() if all(map(sum, scores.values()))}
+
+
 def write_report(run_dir: Path, photos: bool = True) -> Path:
     run = Run(run_dir)
     page = render(
@@ -36,6 +49,7 @@ def write_report(run_dir: Path, photos: bool = True) -> Path:
         scored_at=run.results.get("iteration"),
         steps=max((record["iteration"] for record in run.records), default=0),
         evidence=run.results.get("evidence", {}),
+        across_cameras=_across_cameras(run),
         advice=run.results.get("advice"),
         retention=run.results.get("retention", {}),
         scores=run.results.get("datasets", {}),

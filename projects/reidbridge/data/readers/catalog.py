@@ -55,6 +55,10 @@ class Entry:
         return isinstance(self._own, Folder)
 
     @property
+    def manifest(self) -> Path | None:
+        return self.path if self.registered is None and self.path.is_file() else None
+
+    @property
     def benchmark(self) -> type[Benchmark] | None:
         """The benchmark that the entry names, or that lies at its path."""
         return self._copy[0] if self._copy else _as_benchmark(self.registered)

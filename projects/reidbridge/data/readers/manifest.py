@@ -1,24 +1,22 @@
-"""CSV manifests, as people type them and spreadsheets save them."""
+"""Manifests: tables with a row for each crop."""
 
-import csv
-import io
 import itertools
-import math
+import os
 import re
 from collections.abc import Iterator
+from functools import cache, cached_property
 from pathlib import Path
 from typing import NamedTuple
 from unicodedata import normalize
 
-import charset_normalizer
-
+from reidbridge.data.answers import TrackKey, track_key
 from reidbridge.data.crops import SPLITS, Crop, MissingSplit, NoIdentities, Split
 from reidbridge.data.images import SUFFIXES
 from reidbridge.data.readers.folder_names import is_split_name
 from reidbridge.data.readers.identities import doubt_about, plain, spelt_alike, track_name
 from reidbridge.errors import UserError, some
+from reidbridge.tables import Table
 
-MAX_MANIFEST_BYTES = 2**30
 SITE_MANIFEST = "crops.csv"
 COLUMNS = ("path", "identity", "camera", "split", "clip", "track", "frame")
 # How trackers' scripts head the last three, with letters and digits alone.
@@ -27,8 +25,6 @@ _ALSO_CALLED = {
     "track": r"(track|tracklet|tracker|tracking)(id|no|num|number)?",
     "frame": r"frame(id|idx|index|no|num|number)?",
 }
-_DELIMITERS = ",;\t|"
-_HEADER_WITHIN_LINES = 100
 # Ignoring one of these as an extra column would silently change the labels or the score.
 _LOOKALIKES = {
     "identity": ("id", "pid", "person", "personid", "label", "identities"),
@@ -41,7 +37,6 @@ _IN_LONGER_NAMES = {
 }
 _REMARKS = r"note|comment|remark|model|height|angle"
 _ACCOUNTING = re.compile(r"\(\d+\)|\d+-")  # negative numbers, as some cell formats write them
-_END = "\n"  # a line after the last, which only an open quote takes into a row
 
 
 def manifest_of(path: Path) -> Path:
@@ -54,26 +49,47 @@ class _Row(NamedTuple):
     split: str
     crop: Crop
     tracked: list[str]  # its clip, track and frame as they are written
+    flawed: bool  # it shows who was there, but is unfit for training
+
+    def track_name(self, manifest: Path) -> tuple[str, str, str]:
+        """Its camera, clip and track. A crop without a track is one of its own, named by its path."""
+        clip, track, _ = self.tracked
+        name = track_name(track) or self.crop.path.removeprefix(f"{manifest.parent.absolute()}/")
+        return self.crop.camera or "", clip, name
+
+    def track_key(self, manifest: Path) -> TrackKey:
+        return track_key(*self.track_name(manifest))
 
 
-class Manifest:
+class Manifest(Table):
     """The rows of a manifest. One without a `split` column serves whole as any split."""
 
     def __init__(self, path: Path) -> None:
-        self.path = path
-        try:
-            self.rows = list(self._parse(_read_text(path)))
-        except csv.Error as error:
-            raise UserError(f"{path} is not valid CSV: {error}. Check its quotes.") from error
-        self.is_split = any(row.split for row in self.rows)
-        if self.is_split and (unknown := [row for row in self.rows if row.split not in SPLITS]):
-            raise self._refusal(
-                unknown,
-                f"the split is {unknown[0].split!r}. Write train, query or gallery in every row.",
+        super().__init__(path, COLUMNS)
+        self._check_header(self.header, self.header_line)
+
+    @cached_property
+    def rows(self) -> list[_Row]:
+        rows = [row for row, _ in self.parsed()]
+        unknown = [row for row in rows if row.split not in SPLITS]
+        if unknown and any(row.split for row in rows):
+            cause = (
+                f"the split is {unknown[0].split!r}. Write train, query or gallery in every row."
             )
+            raise self._refusal(unknown, cause)
+        return rows
+
+    @cached_property
+    def is_split(self) -> bool:
+        return any(row.split for row in self.rows)
 
     def read(self, split: Split, labelled: bool) -> list[Crop]:
         rows = [row for row in self.rows if row.split == split or not self.is_split]
+        if rows and not (rows := [row for row in rows if not row.flawed]):
+            raise UserError(
+                f"Every crop of {self.path} has a flaw, so none is fit to learn from.\n"
+                "Add footage of people who move, or empty the flaw column of the crops to use."
+            )
         if not rows:
             raise MissingSplit(f"{self.path} has no {split} rows.")
         if missing := [row for row in rows if not Path(row.crop.path).is_file()]:
@@ -96,25 +112,26 @@ class Manifest:
         self._check_spelling(rows)
         return [row.crop for row in rows]
 
-    def without(self, paths: set[str]) -> str:
-        """The text less the rows of those files. Every other line stays as it was typed."""
-        lines = io.StringIO(_read_text(self.path), newline="").readlines()
-        ends = [*(row.line for row in self.rows[1:]), len(lines) + 1]
-        for row, end in reversed([*zip(self.rows, ends, strict=False)]):
-            if row.crop.path in paths:
-                del lines[row.line - 1 : end - 1]
-        return "".join(lines)
+    def column(self, name: str) -> int | None:
+        return _place(name, self.header)
 
-    def _unlabelled(self, row: _Row) -> Crop:
-        clip, track, frame = row.tracked
-        if not track_name(track):
-            return row.crop._replace(identity=None)
-        if frame and not plain(frame).isdecimal():
+    def frame_of(self, row: _Row) -> int | None:
+        _, track, frame = row.tracked
+        if not (frame and track_name(track)):
+            return None
+        if not (number := frame if frame.isdecimal() else plain(frame)).isdecimal():
             raise self._refusal(
                 [row], f"the frame {frame!r} is not a whole number. Mend it, or leave it empty."
             )
-        number = int(plain(frame)) if frame else None
-        return row.crop._replace(identity=None, clip=clip, track=plain(track), frame=number)
+        return int(number)
+
+    def _unlabelled(self, row: _Row) -> Crop:
+        clip, track, _ = row.tracked
+        if not track_name(track):
+            return row.crop._replace(identity=None)
+        return row.crop._replace(
+            identity=None, clip=clip, track=plain(track), frame=self.frame_of(row)
+        )
 
     def _check_spelling(self, rows: list[_Row]) -> None:
         negative = [row for row in rows if _ACCOUNTING.fullmatch(row.crop.identity or "")]
@@ -147,96 +164,38 @@ class Manifest:
         lines = some([row.line for row in rows], limit=10)
         return kind(f"{self.path}, line{'s' * (len(rows) > 1)} {lines}: {cause}")
 
-    def _parse(self, text: str) -> Iterator[_Row]:
-        lines = io.StringIO(text, newline=None)
-        header_line, delimiter, header = self._find_header(lines)
-        places = [_place(name, header) for name in COLUMNS]
-        folder = self.path.parent.absolute()
+    def parsed(self) -> Iterator[tuple[_Row, list[str]]]:
+        """Each row with all its cells, one at a time."""
+        header, folder = self.header, str(self.path.parent.absolute())
+        places = [_place(name, header) for name in (*COLUMNS, "flaw")]
         maybe_splits: dict[int, set[str]] = {  # the other columns, while they hold only splits
             at: set() for at in range(len(header)) if at not in places and "split" not in header
         }
-        cameras: dict[str, str] = {}  # the first spelling of each
-        for line, cells in self._records(lines, header_line, delimiter):
-            if not any(cells) or [cell.lower() for cell in cells] == header:
-                continue
-            if any(cells[len(header) :]):
-                raise UserError(
-                    f"{self.path}, line {line}: more cells than the header has columns.\n"
-                    f"Put quotes around any value that holds a {delimiter!r}."
-                )
-            cells += [""] * (len(header) - len(cells))
-            path, identity, camera, split, *tracked = (
+        first_spellings: dict[str, str] = {}
+        spelt = cache(lambda name: first_spellings.setdefault(plain(name), normalize("NFC", name)))
+        for line, cells in self:
+            path, identity, camera, split, *tracked, flaw = [
                 "" if at is None else cells[at] for at in places
-            )
+            ]
             if not path:
                 raise UserError(f"{self.path}, line {line}: the path is empty.")
             if "\n" in path + identity + camera + split:
-                raise self._open_quote(line)
+                raise self.open_quote(line)
             for at, values in list(maybe_splits.items()):
                 values.add(cells[at].lower())
                 if cells[at] and not is_split_name(cells[at]):
                     del maybe_splits[at]
             identity = normalize("NFC", identity)
-            camera = cameras.setdefault(plain(camera), normalize("NFC", camera))
-            crop = Crop(_locate(folder, path), identity or None, camera or None)
-            yield _Row(line, split.lower(), crop, tracked)
+            crop = Crop(_locate(folder, path), identity or None, spelt(camera) or None)
+            yield _Row(line, split.lower(), crop, tracked, bool(flaw)), cells
         for at, values in maybe_splits.items():
             if len(values - {""}) > 1:
-                raise self._misnamed(header[at], "split", header_line)
+                raise self._misnamed(header[at], "split", self.header_line)
 
-    def _records(
-        self, lines: io.StringIO, header_line: int, delimiter: str
-    ) -> Iterator[tuple[int, list[str]]]:
-        """The cells of each row, and its first line. A cell may span lines, but not hold rows."""
-        start = lines.tell()
-        last = header_line + sum(1 for _ in lines)
-        lines.seek(start)
-        reader = csv.reader(
-            itertools.chain(lines, [_END]), delimiter=delimiter, skipinitialspace=True
-        )
-        line = header_line + 1
-        try:
-            for cells in reader:
-                end = header_line + reader.line_num
-                if end > line and (end > last or self._holds_rows(cells, delimiter)):
-                    raise self._open_quote(line)
-                yield line, [cell.strip() for cell in cells]
-                line = end + 1
-        except csv.Error as error:  # a cell has outgrown the reader's limit
-            raise self._open_quote(line) from error
-
-    def _holds_rows(self, cells: list[str], delimiter: str) -> bool:
-        lines = [line for cell in cells if "\n" in cell.strip() for line in cell.split("\n")]
-        pieces = (
-            piece.strip(' "')
-            for line in lines
-            if delimiter in line
-            for piece in line.split(delimiter)
-        )
-        return any(
-            piece.lower().endswith(SUFFIXES) and Path(_locate(self.path.parent, piece)).is_file()
-            for piece in pieces
-        )
-
-    def _open_quote(self, line: int) -> UserError:
-        return UserError(
-            f"{self.path}, line {line}: a quote opens and runs on past the end of the row.\n"
-            "Close or remove it. Inside a quoted value, write a quote twice."
-        )
-
-    def _find_header(self, lines: io.StringIO) -> tuple[int, str, list[str]]:
-        """Read up to the header; return its line number, its delimiter and its column names."""
-        for number, line in enumerate(itertools.islice(lines, _HEADER_WITHIN_LINES), start=1):
-            for delimiter in _DELIMITERS:
-                cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
-                header = [cell.strip().lower() for cell in cells]
-                if "path" in header:
-                    self._check_header(header, number)
-                    return number, delimiter, header
-        raise UserError(
-            f"{self.path} has no header with a 'path' column in its first {_HEADER_WITHIN_LINES} "
-            f"lines.\nSave it as CSV with the columns {', '.join(COLUMNS)}; only path is required."
-        )
+    def is_row(self, text: str) -> bool:
+        pieces = (piece.strip(' "') for piece in text.split(self.delimiter))
+        files = (_locate(str(self.path.parent), p) for p in pieces if p.lower().endswith(SUFFIXES))
+        return any(Path(file).is_file() for file in files)
 
     def _check_header(self, header: list[str], line: int) -> None:
         for name in COLUMNS:
@@ -274,24 +233,11 @@ def _looks_like(name: str, column: str) -> bool:
     return bool(telling) and not re.search(_REMARKS, column)
 
 
-def _locate(folder: Path, cell: str) -> str:
+def _locate(folder: str, cell: str) -> str:
     """An accent is one character on Windows and two on macOS, so a file may have either."""
     relative = cell.replace("\\", "/")
-    spellings = (
-        [] if cell.isascii() else [relative, normalize("NFC", relative), normalize("NFD", relative)]
-    )
-    return str(folder / next((name for name in spellings if (folder / name).exists()), relative))
-
-
-def _read_text(path: Path) -> str:
-    if path.stat().st_size > MAX_MANIFEST_BYTES:
-        raise UserError(
-            f"{path} is larger than the limit of {MAX_MANIFEST_BYTES >> 20:,} MB for a manifest.\n"
-            "Split it, and list the parts as separate entries."
-        )
-    encodings = ["utf_8", "utf_16", "cp1252"]  # almost any bytes are valid in the last
-    readings = charset_normalizer.from_path(path, cp_isolation=encodings, threshold=math.inf)
-    decoded = min(readings, key=lambda reading: reading.encoding == "cp1252", default=None)
-    if decoded is None:
-        raise UserError(f"{path} is not a text file. Give a folder, or a manifest saved as CSV.")
-    return str(decoded)
+    if not cell.isascii():
+        spellings = [relative, normalize("NFC", relative), normalize("NFD", relative)]
+        relative = next((name for name in spellings if Path(folder, name).exists()), relative)
+    is_tidy = "./" not in relative and "//" not in relative  # and pathlib is ten times as slow
+    return os.path.join(folder, relative) if is_tidy else str(Path(folder, relative))  # noqa: PTH118

@@ -10,10 +10,14 @@ from reidbridge.evaluation.evidence import ENOUGH_PAIRS, THRESHOLD
 _UNMEASURED = 0.6  # Ultralytics' default
 
 
+def in_its_run(checkpoint: Path) -> Checkpoint:
+    path = RunFolder(checkpoint).final if checkpoint.is_dir() else checkpoint
+    return with_its_run(Checkpoint.load(path), path)
+
+
 def last_site(checkpoint: Path) -> SiteRecord:
     """Empty for a checkpoint from within a site, or one that has left its run's folder."""
-    path = RunFolder(checkpoint).final if checkpoint.is_dir() else checkpoint
-    progress = with_its_run(Checkpoint.load(path), path).progress
+    progress = in_its_run(checkpoint).progress
     return progress.history[-1] if progress.history and not progress.within_site else SiteRecord("")
 
 

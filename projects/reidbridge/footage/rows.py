@@ -1,7 +1,5 @@
 """The rows of a tracker's text file, however it was saved, and the columns that a header names."""
 
-import csv
-import json
 import math
 import re
 from collections.abc import Iterator
@@ -9,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple, TextIO
 
 from reidbridge.errors import UserError, some
+from reidbridge.tables import encoding_of, splits
 
 MAX_LINE = 10_000  # characters
 USUAL_COLUMNS = "frame,id,left,top,width,height"
@@ -50,7 +49,7 @@ class Header(NamedTuple):
 
 def open_text(path: Path) -> TextIO:
     with path.open("rb") as file:
-        return path.open(encoding=json.detect_encoding(file.read(4)), errors="replace")
+        return path.open(encoding=encoding_of(file.read(2**14), path), errors="replace")
 
 
 def rows_of(path: Path) -> Iterator[tuple[int, list[str], list[float], Header | None]]:
@@ -88,9 +87,7 @@ def _cells(text: str) -> list[str]:
     text = text.lstrip(" \ufeff").rstrip(",;| \t\n\x1a")
     if not _SPREADSHEET_MARK.search(text):
         return text.split("," if "," in text else None)
-    delimiter = next((mark for mark in ";\t|," if mark in text), " ")
-    cells = next(csv.reader([text], delimiter=delimiter, skipinitialspace=True))
-    return [cell.replace(",", ".") for cell in cells]
+    return [cell.replace(",", ".") for cell in next(splits(text))[1]]
 
 
 def _numbers(cells: list[str], places: list[int]) -> list[float]:

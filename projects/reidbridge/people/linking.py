@@ -1,0 +1,144 @@
+"""Grouping tracks into people, with no threshold to set.
+
+Tracks are compared after each camera's mean is subtracted and the rest is partly whitened. Average
+linkage then merges them until a link is no better than a lookalike among so many people would be.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from reidbridge.clustering.agglomeration import average_linkage, components
+from reidbridge.data.answers import Knowledge
+from reidbridge.people.index import Index
+from reidbridge.people.tracks import cameras_of, seen_together
+
+_PRIOR_TRACKS = 4  # in a camera's mean, at that of all cameras; and in that, at 0
+_SHRINKAGE = 0.6  # of a typical leading variance, added to each before whitening
+_DIMENSIONS, _SAMPLED = 256, 4096
+_TIE_BREAKER = 0.02  # the length of the noise that keeps copies from merging one pair at a time
+_PRIOR_SPREAD = 0.1
+_PER_LOG_ODDS, _OF_RARITY = 0.7, 0.4  # the bar's rise, in deviations of strangers' cosines
+_DOUBT = 1.12  # the factor on the bar, either way, that gives the range of the count
+
+
+class Linking(NamedTuple):
+    labels: np.ndarray  # [T] from 0
+    bar: float  # the mean cosine that two groups of tracks need to be one person
+    fewest: int
+    most: int
+
+
+class Linker:
+    """Holds what the tracks of an index look like.
+
+    Attributes:
+        looks: [T, D] unit-length rows, whose cosines compare tracks across cameras.
+        spread: the deviation of strangers' cosines.
+    """
+
+    def __init__(self, index: Index) -> None:
+        self.tracks = index.tracks
+        self.place = {track.key: at for at, track in enumerate(self.tracks)}
+        self.cameras, self.together = cameras_of(self.tracks), seen_together(self.tracks)
+        self.looks = _looks(index, self.cameras)
+        self.spread = _spread(self.looks, self.together)
+
+    def link(self, known: Knowledge) -> Linking:
+        leaves, apart = self._constraints(known, np.arange(len(self.tracks)))
+        tree = average_linkage(self.looks, leaves, apart, floor=0)
+        people = tree.size - np.arange(1, len(tree.pairs) + 1)  # after each merge
+
+        def merges(factor: float) -> int:
+            """As many as pass their bars by the most in all."""
+            return int(np.cumsum([0, *(tree.similarities - self._bar(people, factor))]).argmax())
+
+        bar = float(self._bar(np.array(tree.size - merges(1))))
+        counts = tree.size - merges(1 / _DOUBT), tree.size - merges(_DOUBT)
+        return Linking(tree.labels(merges(1))[leaves], bar, *counts)
+
+    def regroup(self, rows: np.ndarray, known: Knowledge, bar: float) -> np.ndarray:
+        """Labels from 0 for some of the tracks, such as those of the people whom an answer concerns."""
+        leaves, apart = self._constraints(known, rows)
+        return average_linkage(self.looks[rows], leaves, apart, bar).labels()[leaves]
+
+    def places(self, known: Knowledge, same: bool) -> np.ndarray:
+        """[K, 2] tracks that are known to be, or not to be, one person."""
+        pairs = [[self.place[first], self.place[second]] for first, second in known.pairs(same)]
+        return np.array(pairs, np.int64).reshape(-1, 2)
+
+    def _constraints(self, known: Knowledge, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """A leaf for each of those tracks, and [K, 2] leaves that are different people."""
+        position = np.full(len(self.tracks), -1)
+        position[rows] = np.arange(len(rows))
+
+        def among(*pairs: np.ndarray) -> np.ndarray:
+            found = position[np.concatenate(pairs)]
+            return found[(found >= 0).all(1)]
+
+        leaves = components(among(self.places(known, True)), len(rows))
+        return leaves, leaves[among(self.places(known, False), self.together)]
+
+    def _bar(self, people: np.ndarray, factor: float = 1) -> np.ndarray:
+        """It rises with the log odds against a link: with more people, and with fewer who return."""
+        returns = np.maximum(len(self.tracks) - people, 1)
+        log_odds = np.log(people) + _OF_RARITY * np.log(people / returns)
+        return np.tanh(factor * self.spread * _PER_LOG_ODDS * log_odds).clip(0)
+
+
+def _looks(index: Index, cameras: np.ndarray) -> np.ndarray:
+    rng, counts = np.random.default_rng(0), np.bincount(cameras)[:, None]
+    sums = np.zeros((len(counts), index.rows.shape[1]), np.float32)
+    for part, rows in index.blocks():
+        sums += np.float32(cameras[part] == np.arange(len(counts))[:, None]) @ rows
+    overall = sums.sum(0) / (len(cameras) + _PRIOR_TRACKS)
+    means = ((sums + _PRIOR_TRACKS * overall) / (counts + _PRIOR_TRACKS)).astype(np.float32)
+    sample = np.sort(rng.permutation(len(cameras))[:_SAMPLED])
+    whitening = _whitening(_unit(index.rows[sample] - means[cameras[sample]]))
+    looks = np.empty((len(cameras), whitening.shape[1]), np.float32)
+    for part, rows in index.blocks():
+        noise = _unit(rng.standard_normal(looks[part].shape, np.float32))
+        looks[part] = _unit(_unit((rows - means[cameras[part]]) @ whitening) + _TIE_BREAKER * noise)
+    return looks
+
+
+def _whitening(rows: np.ndarray) -> np.ndarray:
+    """[D, d]. It plays down the few directions, such as light and pose, in which all tracks vary."""
+    _, lengths, axes = np.linalg.svd(rows, full_matrices=False)
+    variances = lengths**2
+    typical = variances @ variances / variances.sum()
+    return (axes.T / np.sqrt(variances + _SHRINKAGE * typical))[:, :_DIMENSIONS]
+
+
+def _spread(looks: np.ndarray, together: np.ndarray) -> float:
+    """From pairs that are strangers: those with a negative cosine, and those seen together."""
+    sample = looks[:: -(-len(looks) // 1024)]
+    cosines = (sample @ sample.T)[np.triu_indices(len(sample), 1)]
+    beside = np.einsum("kd,kd->k", *looks[together[:: len(together) // _SAMPLED + 1].T])
+    strangers = np.concatenate([cosines[cosines < 0], beside, [_PRIOR_SPREAD]])
+    return float(np.sqrt(np.mean(strangers**2)))
+
+
+def _unit(rows: np.ndarray) -> np.ndarray:
+    return rows / np.linalg.norm(rows, axis=1, keepdims=True).clip(1e-12)
+
+
+def keep_numbers(
+    labels: np.ndarray, earlier: Sequence[int] | np.ndarray, unused: int
+) -> np.ndarray:
+    """[T] people's numbers. Each earlier one goes to the group that has most of its tracks.
+
+    Args:
+        earlier: [T], with 0 for a track that had none.
+        unused: the first number that nobody has ever had.
+    """
+    pairs, counts = np.unique(np.stack([labels, earlier], 1), axis=0, return_counts=True)
+    numbers, taken = dict[int, int](), {0}
+    for label, number in pairs[np.lexsort((pairs[:, 1], -counts))].tolist():
+        if label not in numbers and number not in taken:
+            numbers[label] = number
+            taken.add(number)
+    new = [label for label in dict.fromkeys(labels.tolist()) if label not in numbers]
+    numbers |= {label: unused + at for at, label in enumerate(new)}
+    return np.array([numbers[label] for label in labels.tolist()], np.int64)

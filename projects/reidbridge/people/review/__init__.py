@@ -1,0 +1,1 @@
+"""Asking a user who is who, and keeping the answers."""

@@ -1,9 +1,11 @@
 PYTHON ?= python
 KILLS ?= 6
+SIZE ?= short
+MINUTES ?= 8
 BENCHMARKS = tools/benchmarks
 LOWEST_TESTS ?= tests/clustering tests/data tests/deploy tests/evaluation tests/gpu tests/report
 
-.PHONY: test lint kill-sweep benchmarks gpu-check faiss-gpu tracker-check lowest-versions
+.PHONY: test lint kill-sweep benchmarks gpu-check authors-check paper-check faiss-gpu tracker-check lowest-versions
 
 test:
 	$(PYTHON) -m pytest -n auto -m ""
@@ -33,6 +35,14 @@ gpu-check:
 	$(PYTHON) $(BENCHMARKS)/scoring.py --queries 3368 --gallery 15913
 	$(PYTHON) $(BENCHMARKS)/step.py --steps 3 \
 		--config-file configs/IDM/duke2market.yml --config-file configs/KRC/viper_market_sysu_msmt.yml
+
+# The same weights and batches through the authors' code and ours. IDM and KRC are their clones.
+authors-check:
+	$(PYTHON) tools/authors/check.py --idm "$(IDM)" --krc "$(KRC)"
+
+# A slice of MINUTES. Give it again until it writes the table. SIZE=paper takes the papers' steps.
+paper-check:
+	$(PYTHON) $(BENCHMARKS)/paper_check.py logs/paper-check/$(SIZE) --size $(SIZE) --minutes $(MINUTES)
 
 # Installs exactly the floors of pyproject.toml in a temporary environment, which takes 8 GB.
 lowest-versions:

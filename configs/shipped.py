@@ -101,6 +101,7 @@ SHIPPED = {
     "configs/baselines/spcl_no_source_cpu_small.yml",
     "configs/baselines/ucir.yml",
     "configs/baselines/ucir_cpu_small.yml",
+    "configs/parts/as_published.yml",
     "configs/parts/cpu_small.yml",
     "configs/parts/few_steps.yml",
     "configs/parts/finetune.yml",

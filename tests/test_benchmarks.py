@@ -32,29 +32,23 @@ def test_a_benchmark_reports(script, words, expected, monkeypatch, capsys):
     assert re.search(expected, capsys.readouterr().out)
 
 
-def test_the_full_size_runs_come_out_the_same_in_slices(tmp_path, monkeypatch):
+@pytest.mark.slow
+def test_the_paper_check_comes_out_the_same_in_slices(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(ROOT / "tools/benchmarks")
     monkeypatch.setattr("torch.cuda.is_available", lambda: False)
-    words = [tmp_path, "--minutes", 0, *SMALL, "SOLVER.MAX_EPOCH", 1]
-    monkeypatch.setattr("sys.argv", ["full_size", *map(str, words)])
+
+    def check(minutes):
+        words = [tmp_path, "--size", "paper", "--minutes", minutes, *SMALL, "SOLVER.MAX_EPOCH", 1]
+        monkeypatch.setattr("sys.argv", ["paper_check", *map(str, [*words, "KRC.PER_SITE", []])])
+        runpy.run_module("paper_check", run_name="__main__")
+
     for _ in range(4):  # a step each
         with pytest.raises(SystemExit, match="75"):
-            runpy.run_module("full_size", run_name="__main__")
-    runpy.run_module("full_size", run_name="__main__")
-    keys = {"DATASETS.NAMES": "CUHK03", "SOLVER.MAX_EPOCH": 1}
-    unbroken = train("configs/IDM/duke2market_plus.yml", tmp_path / "unbroken", keys)
-    assert_same_weights(tmp_path / "IDM+", unbroken)
+            check(0)
+    check(10)
+    unbroken = train("configs/IDM/duke2market.yml", tmp_path / "unbroken", {"SOLVER.MAX_EPOCH": 1})
+    assert_same_weights(tmp_path / "IDM", unbroken)
     figures = json.loads((tmp_path / "figures.json").read_text())
-    assert figures["IDM+"]["mAP"] == results(unbroken)["datasets"]["Market1501"]["mAP"]
-    assert figures["IDM"]["steps"] == 2
-
-
-def test_the_curve_ends_at_the_runs_score_and_time(idm_run, tmp_path, monkeypatch, capsys):
-    words = ["--run", "IDM", idm_run, 8, "--test", "small/market", "-o", tmp_path / "curve.png"]
-    monkeypatch.setattr("sys.argv", ["curves", *map(str, words)])
-    runpy.run_path(ROOT / "tools/benchmarks/curves.py", run_name="__main__")
-    assert (
-        f"8 min: {results(idm_run)['datasets']['small/market']['mAP']:.1f}"
-        in capsys.readouterr().out
-    )
-    assert (tmp_path / "curve.png").read_bytes().startswith(b"\x89PNG")
+    assert figures["IDM"]["mAP"] == results(unbroken)["datasets"]["Market1501"]["mAP"]
+    assert [found["Steps"] for found in figures.values()] == [2, 2, 2, 2, 8, 2]
+    assert "82.8 / 93.2" in (tmp_path / "table.md").read_text()

@@ -1,15 +1,18 @@
 # IDM on the strong baseline, as the authors' code trains it.
-_BASE_: ../Base.yml
+_BASE_: [../Base.yml, ../parts/as_published.yml]
 
 MODEL:
   META_ARCHITECTURE: IDM
   BACKBONE:
     STEM_POOL: torchvision
+  HEADS:
+    NECK_BIAS: True
   BN:
     PER_DOMAIN: True
   IDM:
     STAGE: 0
     REDUCTION: 2
+    SOURCE_BIAS: 0.0
     MU1: 0.7
     MU2: 0.1
     MU3: 1.0

@@ -6,6 +6,8 @@ MODEL:
     STEM_POOL: fastreid  # so that the model exports exactly to stock fast-reid
 
 SOLVER:
+  AMP:
+    ENABLED: True
   MAX_EPOCH: 30
   ITERS_PER_EPOCH: 200
 

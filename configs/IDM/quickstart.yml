@@ -1,6 +1,10 @@
 # From one drawn camera network to another, in about two minutes on two cores.
 _BASE_: [Base-IDM.yml, ../parts/quickstart.yml]
 
+MODEL:
+  IDM:
+    SOURCE_BIAS: 1.0
+
 DATASETS:
   NAMES: [GeneratedPlaza]
   TARGETS: [GeneratedSubway]

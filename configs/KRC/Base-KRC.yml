@@ -1,5 +1,5 @@
 # KRC as the authors' code trains it.
-_BASE_: ../Base.yml
+_BASE_: [../Base.yml, ../parts/as_published.yml]
 
 TRAINER: KRCTrainer
 
@@ -17,10 +17,12 @@ SOLVER:
   STEPS: [30]
   WARMUP_EPOCHS: 10
   WARMUP_FACTOR: 0.01
+  WARMUP_METHOD: by_epoch
 
 TEST:
   EVAL_PERIOD: 0
 
 KRC:
+  NEW_CLASSES: published
   PER_SITE:
     - [1, SOLVER.ITERS_PER_EPOCH, 150, SOLVER.STEPS, [40]]

@@ -3,6 +3,9 @@ MODEL:
   META_ARCHITECTURE: PairedBaseline
   HEADS:
     POOL_LAYER: GeneralizedMeanPooling
+    NECK_BIAS: False
+  BN:
+    RUNNING: all
   LOSSES:
     NAME: [CrossEntropyLoss, TripletLoss, CameraProxyLoss]
 INPUT:

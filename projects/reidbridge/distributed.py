@@ -62,11 +62,15 @@ def sum_over_ranks(tensor: Tensor) -> Tensor:
 
 
 @torch.no_grad()
-def average_over_ranks(tensors: list[Tensor]) -> None:
-    """Average many small tensors in place, with one message."""
+def agree_over_ranks(tensors: list[Tensor], on_the_first: bool = False) -> None:
+    """Give many small tensors their mean or the first rank's values, with one message."""
     if comm.get_world_size() > 1 and tensors:
-        flat = sum_over_ranks(torch.cat([tensor.flatten() for tensor in tensors]))
-        pieces = flat.div_(comm.get_world_size()).split([tensor.numel() for tensor in tensors])
+        flat = torch.cat([tensor.flatten() for tensor in tensors])
+        if on_the_first:
+            dist.broadcast(flat, 0)
+        else:
+            sum_over_ranks(flat).div_(comm.get_world_size())
+        pieces = flat.split([tensor.numel() for tensor in tensors])
         torch._foreach_copy_([tensor.view(-1) for tensor in tensors], pieces)
 
 
@@ -77,7 +81,7 @@ def on_main(work: Callable[[], Result]) -> Result:
     """
     if comm.get_world_size() == 1:
         return work()
-    group, message = _patient_group(dist.group.WORLD), io.BytesIO()
+    group, message = _waiting_group(dist.group.WORLD), io.BytesIO()
     outcome: Any = None
     if comm.is_main_process():
         try:
@@ -102,7 +106,7 @@ def held_on_main(context: Callable[[], AbstractContextManager[None]]) -> Iterato
 
 
 @functools.cache
-def _patient_group(world: dist.ProcessGroup) -> Any:
+def _waiting_group(world: dist.ProcessGroup) -> Any:
     """Where ranks wait while the main one reads data or scores, which may take hours.
 
     By default NCCL gives up after 10 minutes and gloo after 30. A rank that dies still ends the

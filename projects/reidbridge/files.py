@@ -61,6 +61,16 @@ def write_bytes(path: Path, content: bytes | memoryview, *, durable: bool = True
         file.write(content)
 
 
+def data_root() -> Path:
+    return Path(os.environ.get("FASTREID_DATASETS", "datasets")).expanduser()
+
+
+def data_places(name: str) -> tuple[Path, Path]:
+    """Where an entry of DATASETS that is a path is looked for, in order."""
+    given = Path(name).expanduser()
+    return given, data_root() / given
+
+
 def cache_folder() -> Path:
     """Where generated and unpacked images go, so that nothing is written into users' data."""
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "reidbridge"

@@ -21,12 +21,12 @@ _END = "\n"  # a line after the last, which only an open quote takes into a row
 Row = Mapping[str, object]
 
 
-def encoding_of(content: bytes, path: Path) -> str:
+def encoding_of(content: bytes, path: Path, remedy: str = "Save it as CSV.") -> str:
     encodings = ["utf_8", "utf_16", "cp1252"]  # almost any bytes are valid in the last
     readings = charset_normalizer.from_bytes(content, cp_isolation=encodings, threshold=math.inf)
     best = min(readings, key=lambda reading: reading.encoding == "cp1252", default=None)
     if best is None:
-        raise UserError(f"{path} is not a text file. Give a table that is saved as CSV.")
+        raise UserError(f"{path} is not a text file. {remedy}")
     return "utf_8_sig" if content.startswith(codecs.BOM_UTF8) else best.encoding
 
 

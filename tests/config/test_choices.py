@@ -7,7 +7,7 @@ from reidbridge.configs.shipped import SHIPPED
 
 from reidbridge import load_config
 from reidbridge.config import chosen, loading, parse_config, with_choices, with_overrides
-from support import IDM, ROOT
+from support import IDM, ROOT, assert_same_weights, train
 
 
 def test_own_files_and_overrides_are_choices(tmp_path):
@@ -45,3 +45,11 @@ def test_a_users_file_among_the_shipped_ones_is_their_own(tmp_path, monkeypatch,
 def test_the_list_of_shipped_configs_is_true():
     tracked = subprocess.check_output(["git", "ls-files", "configs/*.yml"], cwd=ROOT, text=True)
     assert set(tracked.splitlines()) == SHIPPED, "Update configs/shipped.py."
+
+
+def test_a_second_config_file_is_laid_over_the_first(tmp_path):
+    keys = {"SOLVER.MAX_EPOCH": 1}
+    run = train(IDM, tmp_path / "parts", keys, "--config-file", "configs/parts/strong_baseline.yml")
+    assert_same_weights(
+        run, train("configs/IDM/cpu_small_strong_baseline.yml", tmp_path / "one", keys)
+    )

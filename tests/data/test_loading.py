@@ -44,7 +44,8 @@ def test_erasing_covers_what_torchvisions_does():
     torch.manual_seed(0)
     erase = transforms.RandomErasing(0.5, value=1)
     theirs = torch.stack([erase(torch.zeros(1, 32, 16)) for _ in range(4000)])[:, 0]
-    ours = (augmented(torch.zeros(4000, 32, 16, 3, dtype=torch.uint8))[:, 0] > 0).float()
+    black = torch.zeros(4000, 32, 16, 3, dtype=torch.uint8)
+    ours = (augmented(black, "INPUT.REA.BOXES", "torchvision")[:, 0] > 0).float()
     assert ours.amax((1, 2)).mean() == pytest.approx(0.5, abs=0.03)
     assert (ours.mean(0) - theirs.mean(0)).abs().max() < 0.035
 
@@ -85,3 +86,17 @@ def test_a_worker_outlives_a_signal_that_comes_while_it_starts(site, monkeypatch
     [batch] = loader.ImageLoader(CPU, workers=1).batches([paths], Resize((8, 4)))
     assert len(batch) == len(paths)
     assert not signal.pthread_sigmask(signal.SIG_BLOCK, [])
+
+
+def test_the_papers_configs_erase_as_their_authors_code_does():
+    """Theirs covers 20% on average, is tall in 82%, and is filled with RGB (152, 142, 127)."""
+    cfg = load_config("configs/IDM/duke2market.yml", ["INPUT.REA.PROB", 1, "INPUT.PADDING.SIZE", 0])
+    draws = np.random.default_rng(0).random((3000, DRAWS_PER_IMAGE))
+    black = torch.zeros(3000, 64, 32, 3, dtype=torch.uint8)
+    images = BatchAugmentation(cfg, torch.device("cpu"))(black, draws)
+    erased = images[:, 0] > 0
+    assert erased.float().mean() == pytest.approx(0.20, abs=0.01)
+    assert (erased.any(2).sum(1) > erased.any(1).sum(1)).float().mean() == pytest.approx(
+        0.82, abs=0.03
+    )
+    assert images.amax((0, 2, 3)).round().tolist() == [152, 142, 127]

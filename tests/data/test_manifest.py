@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 
 from reidbridge import UserError
 from reidbridge.data.crops import SPLITS
-from reidbridge.data.readers.manifest import MAX_MANIFEST_BYTES, Manifest
+from reidbridge.data.readers.manifest import Manifest
+from reidbridge.tables import MAX_TABLE_BYTES
 from support import IDM, KRC, assert_same_weights, refusal, results, train
 
 CLEAN = (
@@ -119,7 +120,7 @@ def test_a_stray_quote_cannot_swallow_rows(tmp_path, row, last_note):
         (tmp_path / f"{at}.jpg").touch()
     (tmp_path / "m.csv").write_text("\n".join([row.format(note="note", path="path"), *lines]))
     with pytest.raises(UserError, match="line 3: a quote opens"):
-        Manifest(tmp_path / "m.csv")
+        Manifest(tmp_path / "m.csv").read("train", False)
 
 
 def test_utf_8_is_not_taken_for_windows_1252(tmp_path):
@@ -148,7 +149,7 @@ def test_what_a_csv_writer_writes_is_read_back(identities, delimiter, encoding, 
 
 def test_an_oversized_manifest_is_refused_unread(tmp_path):
     with (tmp_path / "huge.csv").open("wb") as file:
-        file.truncate(MAX_MANIFEST_BYTES + 1)
+        file.truncate(MAX_TABLE_BYTES + 1)
     assert "limit of 1,024 MB" in refusal(IDM, tmp_path, {"DATASETS.NAMES": tmp_path / "huge.csv"})
 
 

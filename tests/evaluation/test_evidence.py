@@ -11,7 +11,6 @@ from sklearn.preprocessing import normalize
 import sightings
 from reidbridge import Pool
 from reidbridge.data.crops import Crop
-from reidbridge.data.pool import Pool
 from reidbridge.evaluation.evidence import THRESHOLD, HeldOutTracks, compare, without_switches
 
 

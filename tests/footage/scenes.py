@@ -59,9 +59,10 @@ def crop(recording="door.mp4", tracks="door.txt", site="site", camera=None):
     return ["crop", str(recording), "--tracks", str(tracks), "-o", str(site), *named]
 
 
-def listed(site="site"):
+def listed(site="site", flawed=False):
+    """The rows that training takes, or all."""
     with Path(site, "crops.csv").open(newline="", encoding="utf-8") as file:
-        return list(csv.DictReader(file))
+        return [row for row in csv.DictReader(file) if flawed or not row["flaw"]]
 
 
 def cuts(site="site"):
@@ -73,7 +74,7 @@ def cuts(site="site"):
 def assert_shows_the_walkers(site="site", margin=0):
     """A frame too early or late would leave a quarter of a crop as ground."""
     assert cuts(site) == CROPS
-    for row in listed(site):
+    for row in (row for row in listed(site, flawed=True) if row["track"] in "123"):
         pixels = np.asarray(Image.open(Path(site, row["path"])), int)
         assert pixels.shape == (40 + 2 * margin, 16 + 2 * margin, 3)
         person = pixels[margin + 2 : -margin - 2, margin + 2 : -margin - 2]

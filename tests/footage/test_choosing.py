@@ -6,8 +6,9 @@ from pathlib import Path
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 
-from footage.scenes import CROPS, WALKERS, crop, cuts, draw, film, table, walk
+from footage.scenes import CROPS, WALKERS, crop, cuts, draw, film, listed, table, walk
 from reidbridge.footage.boxes import Box
 from reidbridge.footage.choosing import _covered
 from support import succeeds
@@ -17,7 +18,7 @@ def cropped(rows, frames=40):
     film("door.mp4", draw(rows, frames))
     Path("door.txt").write_text(table(rows))
     output = succeeds(*crop())
-    counts = re.findall(r"(\d+) ([a-z- ]+)", output.partition("left out:")[2])
+    counts = re.findall(r"(\d+) ([a-z- ]+)", output.partition("leaves out:")[2])
     left_out = {reason: int(count) for count, reason in counts}
     assert sum(left_out.values()) + len(cuts()) == len(rows)
     return left_out
@@ -36,6 +37,13 @@ def cropped(rows, frames=40):
 def test_a_poor_track_is_left_out_and_counted(reason, rows):
     assert cropped(WALKERS + rows) == {"near-identical": 105, reason: 40}
     assert cuts() == CROPS
+    own = [row["flaw"] for row in listed(flawed=True) if row["track"] == "4"]
+    assert own == [reason] * 8 * (reason != "tiny")
+
+
+def test_a_wide_animal_is_cropped_in_its_own_shape():
+    cropped(walk(1, 20, 10, 6, size=(44, 18)))
+    assert {Image.open(Path("site", row["path"])).size for row in listed()} == {(44, 18)}
 
 
 def test_people_are_not_cropped_while_they_cross():
@@ -57,8 +65,8 @@ def test_crops_share_frames():
 @pytest.mark.parametrize(
     ("later", "names"),
     [
-        (walk(1, 250, 150, 4, range(11, 15)), {"1", "1_11"}),  # at once, and elsewhere
-        (walk(1, 60, 10, 4, range(42, 46)), {"1", "1_42"}),  # in the same place, much later
+        (walk(1, 250, 150, 4, range(11, 15)), {"1_1", "1_2"}),  # at once, and elsewhere
+        (walk(1, 60, 10, 4, range(42, 46)), {"1_1", "1_2"}),  # in the same place, much later
         (walk(1, 136, 10, 4, range(30, 34)), {"1"}),  # from behind a pillar
     ],
 )

@@ -22,6 +22,7 @@ from footage.scenes import (
     table,
     write_labels,
 )
+from reidbridge.cli import main
 from reidbridge.footage import cutting, manifest
 from reidbridge.footage.boxes import Reading
 from reidbridge.footage.site import add_recording
@@ -61,8 +62,8 @@ def test_the_manuals_commands_lead_from_two_videos_to_a_model():
     another("gate.mp4", 70), shutil.copy("door.txt", "gate.txt")
     foreign.write_onnx("osnet_x0_25_msmt17.onnx")
     blocks = re.findall(r"```bash\n(.*?)```", (ROOT / "docs/footage.md").read_text(), re.DOTALL)
-    _, _, checked, _, trained, *_ = run_commands("".join(blocks))
-    assert list(listed()[0]) == ["path", "camera", "clip", "track", "frame"]
+    _, _, checked, _, _, trained, *_ = run_commands("".join(blocks))
+    assert list(listed()[0])[:5] == ["path", "camera", "clip", "track", "frame"]
     header, _, counts, *_ = checked.splitlines()
     found = dict(zip(header.split(), counts.split(), strict=True))
     assert (found["images"], found["cameras"], found["damaged"]) == ("30", "2", "0")
@@ -94,14 +95,14 @@ def test_a_repeat_changes_nothing_under_any_name():
 def test_a_repeat_restores_a_lost_folder_but_not_what_was_weeded_out():
     succeeds(*crop())
     before = contents()
-    weed = Path("site", listed()[-1]["path"])
+    weed = Path("site", listed(flawed=True)[-1]["path"])
     shutil.rmtree(weed.parent)
     succeeds(*crop())
     assert contents() == before
     weed.unlink()
     MANIFEST.write_text("".join(MANIFEST.read_text().splitlines(keepends=True)[:-1]))
     succeeds(*crop())
-    assert len(listed()) == 14
+    assert len(listed(flawed=True)) == 23
     assert not weed.exists()
 
 
@@ -109,7 +110,7 @@ def test_a_clip_that_is_listed_again_lists_only_the_files_that_are_left():
     succeeds(*crop())
     Path("site", listed()[0]["path"]).unlink()
     MANIFEST.unlink()
-    assert "Added 14 crops" in succeeds(*crop())
+    assert "Added 23 crops" in succeeds(*crop())
     assert "3 tracks" in succeeds("check", "site", "--unlabelled")
 
 
@@ -119,7 +120,7 @@ def test_two_recordings_with_one_name_are_two_clips(camera, cameras):
     succeeds(*crop(another("tuesday/door.mp4"), camera=camera))
     distinct = [len({row[column] for row in listed()}) for column in ("path", "clip", "camera")]
     assert distinct == [30, 2, cameras]
-    assert len(list(Path("site").rglob("*.jpg"))) == 30
+    assert len(list(Path("site").rglob("*.jpg"))) == 48
 
 
 @pytest.mark.parametrize("moment", ["write_bytes", "rename", "replace"])
@@ -142,10 +143,10 @@ def test_calls_at_once_add_each_recording_once():
         said = pool.map(
             lambda v: add_recording(Path(v), Path("door.txt"), Path("site"), Reading()), videos
         )
-    assert sum(words.startswith("Added 15") for words in said) == 3
-    paths = sorted(Path("site", row["path"]) for row in listed())
+    assert sum(words.startswith("Added 24") for words in said) == 3
+    paths = sorted(Path("site", row["path"]) for row in listed(flawed=True))
     assert paths == sorted(Path("site").rglob("*.jpg"))
-    assert len(paths) == 45
+    assert len(paths) == 72
 
 
 def test_a_full_disk_or_manifest_leaves_the_site_as_it_was(monkeypatch):
@@ -158,7 +159,7 @@ def test_a_full_disk_or_manifest_leaves_the_site_as_it_was(monkeypatch):
         patch.setattr(cutting, "_jpeg", full)
         assert "No space left" in refuses(*crop())
     assert contents() == before
-    monkeypatch.setattr(manifest, "MAX_MANIFEST_BYTES", MANIFEST.stat().st_size + 100)
+    monkeypatch.setattr(manifest, "MAX_TABLE_BYTES", MANIFEST.stat().st_size + 100)
     assert "Begin another site" in refuses(*crop())
     assert MANIFEST.read_bytes() == before[Path("crops.csv")]
 
@@ -168,7 +169,6 @@ def test_a_full_disk_or_manifest_leaves_the_site_as_it_was(monkeypatch):
     [
         b"path,identity\na.jpg,ann\n",
         b"path,camera,clip,track,frame\nmine/a.jpg,door,1,1,1\n",
-        "path,camera,clip,track,frame\nclips/a/a.jpg,entrée,1,1,1\n".encode("cp1252"),
         b'path,camera,clip,track,frame\nclips/a/a.jpg,"door,1,1,1\n',
     ],
 )
@@ -190,8 +190,9 @@ def test_what_the_user_added_to_the_manifest_stays(delimiter):
     assert "already lists" in succeeds(*crop())
     succeeds(*crop(another("yard.mp4")))
     assert MANIFEST.read_bytes().startswith(edited + b"\r\n")
+    listed_last = rows[-1].split(",")[4]
     added = MANIFEST.read_text().splitlines()[-1].split(delimiter)
-    assert (added[0], added[2], added[5]) == ("", "yard", "33")
+    assert (added[0], added[2], added[5]) == ("", "yard", listed_last)
     assert " 30 " in succeeds("check", MANIFEST, "--unlabelled")
 
 
@@ -215,6 +216,39 @@ def test_names_stay_text_and_inside_the_site(name, camera, stored):
     assert {row["camera"] for row in listed()} == {stored}
     assert listed()[0]["clip"][0] not in "=+-@."
     assert {file.parent.parent for file in Path().rglob("*.jpg")} == {Path("site/clips")}
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_a_site_with_the_five_first_columns_grows(encoding):
+    succeeds(*crop(camera="entrée"))
+    first = [",".join([*row.values()][:5]) for row in listed()]
+    MANIFEST.write_text("\n".join(["path,camera,clip,track,frame", *first]), encoding)
+    assert "already lists" in succeeds(*crop())
+    succeeds(*crop(another("yard.mp4")))
+    lines = MANIFEST.read_text("utf-8-sig").splitlines()
+    assert lines[1:16] == first
+    assert dict(zip(lines[0].split(","), lines[-1].split(","), strict=True))["end"] == "3.90"
+
+
+@pytest.mark.parametrize(
+    "start",
+    ["2027-01-31T08:00", "31.1.2027 8:00", "1/31/2027 8:00 am", "31 January 2027, 08:00:00"],
+)
+def test_boxes_and_times_are_kept(start):
+    succeeds(*crop(), "--start", start)
+    row = next(row for row in listed() if (row["track"], row["frame"]) == ("1", "9"))
+    assert [*row.values()][5:] == [
+        *("52", "10", "68", "50", "", "1", "40"),
+        *("2027-01-31T08:00:00.000", "2027-01-31T08:00:03.900", "door.mp4"),
+    ]
+    assert "another start" in refuses(*crop(), "--start", "2028-01-01 00:00")
+
+
+@pytest.mark.parametrize("start", ["1/2/2027 8:00", "08:00", "2027-01-31", "soon"])
+def test_a_start_that_is_not_one_moment_is_refused(start, capsys):
+    with pytest.raises(SystemExit):
+        main([*crop(), "--start", start])
+    assert "2027-01-31T08:00" in capsys.readouterr().err
 
 
 def test_a_camera_needs_a_name():

@@ -110,7 +110,7 @@ def test_cvats_list_says_which_class_is_people():
     Path("export/gt").mkdir(parents=True)
     Path("export/gt/gt.txt").write_text(table(OTHER, ",1,1,1.0") + table(WALKERS, ",1,2,1.0"))
     Path("export/gt/labels.txt").write_text("car\nPerson\n")
-    assert "40 not people" in succeeds(*crop(tracks="export"))
+    assert "40 of another class" in succeeds(*crop(tracks="export"))
     assert_shows_the_walkers()
 
 
@@ -131,7 +131,9 @@ def test_ultralytics_labels_are_cut_as_ultralytics_cuts(form):
     write_labels("run/labels", OTHER, form="2 {} {track}")
     write_labels("run/labels", OTHER, name="door_2_{}")
     output = succeeds(*crop(tracks="run"))
-    assert "240 without a track, 120 listed twice, 105 near-identical, 40 not people" in output
+    assert (
+        "240 without a track, 120 listed twice, 105 near-identical, 40 of another class" in output
+    )
     assert_shows_the_walkers(margin=5)
     shutil.copy("door.mp4", "copy.mp4")
     assert "already lists" in succeeds(*crop("copy.mp4", "run"))

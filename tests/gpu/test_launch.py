@@ -122,7 +122,7 @@ def test_the_others_wait_patiently_for_the_main_rank_and_get_tensors_on_their_ow
         return storage
 
     sent, moves = [], []
-    monkeypatch.setattr(distributed, "_patient_group", distributed._patient_group.__wrapped__)
+    monkeypatch.setattr(distributed, "_waiting_group", distributed._waiting_group.__wrapped__)
     monkeypatch.setattr(dist, "new_group", lambda **options: options)
     monkeypatch.setattr(comm, "get_world_size", lambda: 2)
     monkeypatch.setattr(comm, "all_gather", all_gather)

@@ -40,7 +40,7 @@ def test_it_ends_as_one_model_and_judges_the_earlier_site(first, onward, site, t
     run, name = train(USL, tmp_path / "second", onward), str(tmp_path / "first.csv")
     assert snapshot(first) == before
     assert Embedder(run).runtime.width == Embedder(first).runtime.width
-    assert records(run, "loss_relations")
+    assert records(run, "loss_replay")
     held_out = {crop[0] for crop in saved(first)["progress"]["history"][0]["held_out"]}
     trained_on = (file for file in site.glob("bounding_box_train/*") if str(file) not in held_out)
     assert set() < exemplars_of_first_site(run) <= {file.read_bytes() for file in trained_on}
@@ -62,6 +62,7 @@ def test_it_ends_as_one_model_and_judges_the_earlier_site(first, onward, site, t
 def test_without_pictures_by_choice_or_because_they_are_gone(onward, site, tmp_path):
     chosen = train(USL, tmp_path / "chosen", onward | {"KRC.REFERENCE": "none"})
     assert not (chosen / "exemplars").exists()
+    assert records(chosen, "loss_relations")
     assert len(results(chosen)["retention"]) == 1
     shutil.rmtree(site)
     gone = train(USL, tmp_path / "gone", onward)

@@ -31,7 +31,9 @@ def truth_of(tracks: list[Track], table: Path | None) -> tuple[np.ndarray, np.nd
     with table.open(newline="") as file:
         known = {(row["camera"], row["track"]): row["person"] for row in csv.DictReader(file)}
     people = [known.get((track.camera, track.track.partition("_")[0])) for track in tracks]
-    return numbered(people), np.array([(t.last_frame or 0) - (t.first_frame or 0) + 1 for t in tracks])
+    return numbered(people), np.array(
+        [(t.last_frame or 0) - (t.first_frame or 0) + 1 for t in tracks]
+    )
 
 
 def idf1(truth: np.ndarray, weights: np.ndarray, people: np.ndarray) -> float:

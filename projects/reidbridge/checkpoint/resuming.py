@@ -6,6 +6,7 @@ from pathlib import Path
 
 from reidbridge.checkpoint.format import Checkpoint
 from reidbridge.checkpoint.run_folder import RunFolder
+from reidbridge.checkpoint.weights import as_trained, with_conventions_of
 from reidbridge.config import CfgNode, differences
 from reidbridge.errors import UserError, some
 from reidbridge.modeling.weights.files import read_weight_file
@@ -75,6 +76,7 @@ def _ending_of(last: Checkpoint, folder: RunFolder, cfg: CfgNode) -> Checkpoint 
         ended = Checkpoint.load(files[0])
     except UserError:
         return None
+    cfg = with_conventions_of(as_trained(cfg, ended.cfg), ended.cfg)
     changed = differences(ended.cfg, cfg, [""], (*INCIDENTAL_KEYS, "OUTPUT_DIR"))
     same_step = ended.progress.iteration == last.progress.iteration
     return ended if ended.resumable and same_step and not changed else None

@@ -5,6 +5,9 @@ from pathlib import Path
 
 from reidbridge.checkpoint.format import Checkpoint
 from reidbridge.config import CfgNode, chosen, differences, with_overrides
+from reidbridge.config.choices import leaves
+from reidbridge.config.methods import methods
+from reidbridge.config.rules import under
 from reidbridge.errors import UserError, some
 from reidbridge.modeling.interface import ReIDModel
 from reidbridge.modeling.weights.files import member_state, read_weight_file, tensors_in
@@ -13,6 +16,11 @@ from reidbridge.modeling.weights.foreign import stem_pool_of
 logger = logging.getLogger(__name__)
 
 _STEM_POOL = "MODEL.BACKBONE.STEM_POOL"
+_CONVENTIONS = (
+    *under("MODEL", "BN.RUNNING HEADS.NECK_BIAS"),
+    *under("INPUT.REA", "BOXES VALUE"),
+    *under("SOLVER", "AMP.ENABLED WARMUP_METHOD"),
+)
 # These change the embeddings without changing any tensor's shape.
 _UNSEEN_IN_SHAPES = (
     "MODEL.BACKBONE.LAST_STRIDE",
@@ -31,6 +39,14 @@ def as_trained(cfg: CfgNode, own: CfgNode) -> CfgNode:
     """The config for weights whose `own` config had another version or stem pool."""
     cfg = with_overrides(cfg, ["VERSION", own.VERSION])
     return _with_stem_pool(cfg, own.MODEL.BACKBONE.STEM_POOL)
+
+
+def with_conventions_of(cfg: CfgNode, begun: CfgNode) -> CfgNode:
+    """A run of config version 1 keeps what the papers' configs now set as their authors do."""
+    stored = dict(leaves(begun)) if begun.VERSION == 1 else {}
+    conventions = [*_CONVENTIONS, *(key for method in methods() for key in method.conventions)]
+    keys = [key for key in conventions if key in stored and key not in chosen(cfg)]
+    return with_overrides(cfg, [word for key in keys for word in (key, stored[key])])
 
 
 def _with_stem_pool(cfg: CfgNode, needed: str) -> CfgNode:

@@ -34,7 +34,7 @@ def run(args: argparse.Namespace) -> None:
 
     from reidbridge.deploy.exporters.formats import EXPORTERS
     from reidbridge.deploy.exporters.measured import in_its_run, last_site
-    from reidbridge.engine.answered import answered_sites
+    from reidbridge.people.answered import answered_sites
 
     options = {"int8": args.int8} if args.int8 else {}
     lines = EXPORTERS[args.target](args.checkpoint, args.output, **options)

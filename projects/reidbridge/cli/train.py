@@ -16,8 +16,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add(
         "--config-file",
+        action="append",
         metavar="FILE",
-        help="a path, or a shipped name: configs/IDM/quickstart.yml",
+        help="a path, or a shipped name: configs/IDM/quickstart.yml; repeat it to add a part",
     )
     add("--resume", action="store_true", help="go on from the last checkpoint in OUTPUT_DIR")
     instead = parser.add_mutually_exclusive_group().add_argument

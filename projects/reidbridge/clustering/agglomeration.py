@@ -1,7 +1,7 @@
 """Exact average linkage with cannot-links, in memory that is linear in the number of rows.
 
 The mean cosine between two clusters is the dot product of their mean rows. No merge raises any
-cluster's best similarity, so all mutual nearest neighbours can merge in one round (Bruynooghe, 1978).
+cluster's best similarity, so all mutual nearest neighbours can merge in one round.
 """
 
 from typing import NamedTuple

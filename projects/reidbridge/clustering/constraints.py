@@ -12,7 +12,7 @@ from reidbridge.data.tracks import Tracks
 def obeying(
     labels: np.ndarray, embeddings: np.ndarray, known: Constraints, tracks: Tracks | None
 ) -> np.ndarray:
-    """[N] labels, with -1 for outliers, that keep each known person whole and known strangers apart.
+    """[N] labels, with -1 for outliers, that keep known people whole and strangers apart.
 
     Clusters that share a person are joined. One that then holds strangers is built again from its
     people and tracks, each of which goes to the side that it resembles.

@@ -73,7 +73,7 @@ CONDITIONS = (
         lambda v: not v["MODEL.WEIGHTS"],
         refused=False,
     ),
-    when(("MODEL.HEADS.NORM",), "MODEL.HEADS.WITH_BNNECK", True),
+    when(under("MODEL.HEADS", "NORM NECK_BIAS"), "MODEL.HEADS.WITH_BNNECK", True),
     when_any(("MODEL.HEADS.NECK_FEAT",), "MODEL.HEADS.WITH_BNNECK", "MODEL.HEADS.EMBEDDING_DIM"),
     when(
         ("MODEL.HEADS.MARGIN",),
@@ -107,7 +107,7 @@ CONDITIONS = (
     _when_enabled("INPUT.CROP", "SIZE SCALE RATIO"),
     _when_enabled("INPUT.PADDING", "MODE SIZE"),
     _when_enabled("INPUT.CJ", "BRIGHTNESS CONTRAST SATURATION HUE"),
-    _when_enabled("INPUT.REA", "VALUE"),
+    _when_enabled("INPUT.REA", "VALUE BOXES"),
     *(
         condition
         for name in ("AUGMIX", "AUTOAUG", "CJ", "FLIP", "REA", "RPT")

@@ -29,6 +29,8 @@ def add_reidbridge_config(cfg: CfgNode) -> None:
     cfg.DATASETS.MAX_IDENTITIES = 0
     # The share of a target's tracks that is not trained on, and scores the model without labels.
     cfg.DATASETS.HELD_OUT = 0.1
+    # The boxes of random erasing: "torchvision", as in fast-reid, or "zhong", as first published.
+    cfg.INPUT.REA.BOXES = "torchvision"
     # Memory for decoded images on each machine.
     cfg.DATALOADER.CACHE_GB = 8.0
 
@@ -54,6 +56,8 @@ def add_reidbridge_config(cfg: CfgNode) -> None:
 def _add_model_keys(model: CfgNode) -> None:
     model.COMPILE = False
     model.HEADS.SCALE = float(model.HEADS.SCALE)
+    # Learn the neck's bias, which fast-reid keeps at 0.
+    model.HEADS.NECK_BIAS = False
     # "fastreid" or "torchvision": their ResNet stems pool one pixel apart.
     model.BACKBONE.STEM_POOL = "fastreid"
 
@@ -72,6 +76,8 @@ def _add_model_keys(model: CfgNode) -> None:
     model.BN.PER_DOMAIN = False
     # Consecutive images that share statistics; 0 is all that one process holds of a domain.
     model.BN.GROUP_SIZE = 0
+    # The groups that running statistics follow: "all", or each half's "first".
+    model.BN.RUNNING = "all"
 
     model.TEACHER = CfgNode()
     # The share of a teacher's weights that survives each step; 1 keeps it frozen.

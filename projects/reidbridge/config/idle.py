@@ -76,9 +76,9 @@ def _choices(cfg: CfgNode, trainer: type) -> Iterator[tuple[str, list[Values]]]:
     yield from ((key, stages[-2:]) for key in _never_ignored() if stages[-1][key])
     for key in sorted(chosen(cfg).difference(_never_ignored())):
         setters = [at for at, layer in enumerate(history) if key in layer.keys]
-        anyway = [history[at].values[key] for at in setters if not history[at].by_user][-1:]
+        shipped_value = [history[at].values[key] for at in setters if not history[at].by_user][-1:]
         value = stages[-1].get(key)
-        if value is not False and value not in (None, "", [], (), *anyway):
+        if value is not False and value not in (None, "", [], (), *shipped_value):
             yield key, stages[setters[-1] :]
 
 
@@ -91,8 +91,8 @@ def _no_effect(key: str, label: str, stages: Sequence[Values]) -> Iterator[str]:
     failing = [unmet(key, values) for stage in reversed(stages) for values in _at_each_site(stage)]
     if not all(failing):
         return
-    grave = [[condition for condition in found if condition.refused] for found in failing]
-    condition = grave[0][0] if all(grave) else failing[grave.index([])][0]
+    refusing = [[condition for condition in found if condition.refused] for found in failing]
+    condition = refusing[0][0] if all(refusing) else failing[refusing.index([])][0]
     reason = f"it needs {condition.needs}" if condition.needs else "reidbridge does not support it"
     fault = f"{label} has no effect: {reason}."
     if not condition.refused:

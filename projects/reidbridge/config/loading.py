@@ -26,11 +26,12 @@ logger = logging.getLogger(__name__)
 _OTHER_FAMILIES = ("timm/", "build_osnet_backbone", "build_vit_backbone")
 
 
-def load_config(file: str | Path, overrides: Sequence[Any] = ()) -> CfgNode:
-    """The frozen config of a path or a shipped name, with KEY VALUE overrides."""
+def load_config(file: str | Path | Sequence[str | Path], overrides: Sequence[Any] = ()) -> CfgNode:
+    """The frozen config of one or several paths or shipped names, with KEY VALUE overrides."""
     cfg = get_cfg()
     record_layer(cfg)
-    _merge_file(cfg, find_config(str(file), Path()), ())
+    for each in [file] if isinstance(file, str | Path) else file:
+        _merge_file(cfg, find_config(str(each), Path()), ())
     cfg = with_choices(cfg, overrides)
     implied = _for_another_backbone(cfg)
     if "INPUT.SIZE_TRAIN" in chosen(cfg):  # or clustering would see another shape than training

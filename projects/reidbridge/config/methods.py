@@ -26,6 +26,7 @@ class Keys:
         parts: the keys that name a registered part, each with its table in `reidbridge.registry`.
         site_rules: the keys that hold [SITE, KEY, VALUE, ...] lists.
         never_ignored: the keys that are refused when idle, whoever set them.
+        conventions: the keys that a run of config version 1 keeps when it goes on.
         private: the keys that name data or files, which a shared checkpoint leaves out.
         models: the modules that define the networks and heads which its checkpoints name.
     """
@@ -40,6 +41,7 @@ class Keys:
     parts: Mapping[str, str] = field(default_factory=dict)
     site_rules: tuple[str, ...] = ()
     never_ignored: tuple[str, ...] = ()
+    conventions: tuple[str, ...] = ()
     private: tuple[str, ...] = ()
     models: tuple[str, ...] = ()
 

@@ -16,6 +16,8 @@ _CHOICES: dict[str, Sequence[str]] = {
         "TrainingSampler",
     ),
     "INPUT.PADDING.MODE": ("constant", "edge", "reflect", "symmetric"),
+    "INPUT.REA.BOXES": ("torchvision", "zhong"),
+    "MODEL.BN.RUNNING": ("all", "first"),
     "MODEL.BACKBONE.NORM": ("BN", "FrozenBN"),
     "MODEL.BACKBONE.STEM_POOL": ("fastreid", "torchvision"),
     "MODEL.HEADS.NECK_FEAT": ("before", "after"),
@@ -24,7 +26,7 @@ _CHOICES: dict[str, Sequence[str]] = {
     "SOLVER.CLIP_GRADIENTS.CLIP_TYPE": ("norm", "value"),
     "SOLVER.OPT": ("Adam", "AdamW", "SGD"),
     "SOLVER.SCHED": ("MultiStepLR", "CosineAnnealingLR"),
-    "SOLVER.WARMUP_METHOD": ("linear", "constant"),
+    "SOLVER.WARMUP_METHOD": ("linear", "constant", "by_epoch"),
     "TEST.METRIC": ("cosine", "euclidean"),
 }
 

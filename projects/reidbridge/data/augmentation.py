@@ -10,8 +10,6 @@ from torch import Tensor
 from reidbridge.data.loader import to_device
 
 DRAWS_PER_IMAGE = 26
-_ERASED_AREA = (0.02, 0.33)  # torchvision's RandomErasing, which fast-reid uses
-_ERASED_ASPECT = (0.3, 3.3)
 
 
 class BatchAugmentation:
@@ -22,6 +20,7 @@ class BatchAugmentation:
         self.padding = cfg.INPUT.PADDING.SIZE if cfg.INPUT.PADDING.ENABLED else 0
         self.padding_mode = cfg.INPUT.PADDING.MODE
         self.erase_chance = cfg.INPUT.REA.PROB if cfg.INPUT.REA.ENABLED else 0.0
+        self.erases_as_zhong = cfg.INPUT.REA.BOXES == "zhong"
         self.erase_colour = torch.tensor(cfg.INPUT.REA.VALUE, dtype=torch.float32, device=device)
 
     def __call__(self, images: Tensor, draws: np.ndarray) -> Tensor:
@@ -51,9 +50,12 @@ class BatchAugmentation:
         return padded[starts[:, None] + np.arange(length)]
 
     def _erased(self, height: int, width: int, draws: np.ndarray) -> list[np.ndarray]:
-        """[N, H] and [N, W] masks of a box: the first of ten tries that fits, as in torchvision."""
-        areas = height * width * np.interp(draws[:, 3:13], (0, 1), _ERASED_AREA)
-        aspects = np.exp(np.interp(draws[:, 13:23], (0, 1), np.log(_ERASED_ASPECT)))
+        """[N, H] and [N, W] masks of a box: the first of ten tries that fits."""
+        if self.erases_as_zhong:  # Zhong et al. (AAAI 2020), whose boxes are larger and mostly tall
+            largest, aspects = 0.4, np.interp(draws[:, 13:23], (0, 1), (0.3, 1 / 0.3))
+        else:
+            largest, aspects = 0.33, np.exp(np.interp(draws[:, 13:23], (0, 1), np.log([0.3, 3.3])))
+        areas = height * width * np.interp(draws[:, 3:13], (0, 1), (0.02, largest))
         sides = np.sqrt([areas * aspects, areas / aspects]).round()
         fits = (sides[0] < height) & (sides[1] < width)
         sides = sides[:, np.arange(len(draws)), fits.argmax(1)]

@@ -32,6 +32,7 @@ class Purpose(IntEnum):
     MODEL = auto()
     CLUSTERING = auto()
     EXEMPLARS = auto()
+    CLASSIFIER = auto()
 
 
 def generator(cfg: CfgNode, purpose: Purpose, site: int, epoch: int = 0) -> np.random.Generator:

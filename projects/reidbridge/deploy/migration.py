@@ -74,8 +74,9 @@ def _check_models(stored: Embeddings, old: Embedder, new: Embedder, gallery: Pat
 
 def _from_origin(marked: Embeddings, gallery: Path, output: Path) -> str:
     return (
-        f"{len(marked.paths):,} rows of {gallery} were migrated already, and a second map would add "
-        f"its error to the first.\nMigrate them from the gallery and the model that they came from "
+        f"{len(marked.paths):,} rows of {gallery} were migrated already, and a second map would "
+        "add its error to the first.\n"
+        "Migrate them from the gallery and the model that they came from "
         f"({some(sorted(set(marked.origins.tolist())))}), with -o {output}."
     )
 

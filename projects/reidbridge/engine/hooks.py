@@ -35,7 +35,7 @@ def check_hooks(given: Iterable[hooks.HookBase | None], folder: RunFolder) -> No
             )
 
 
-class PatientStorage(EventStorage):
+class DeferredStorage(EventStorage):
     """Takes each step's losses as tensors, so that only a hook that reads them waits for a GPU."""
 
     _iter: int

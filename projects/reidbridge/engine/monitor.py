@@ -15,7 +15,7 @@ from torch.utils.tensorboard import SummaryWriter
 from reidbridge.checkpoint.format import Progress
 from reidbridge.checkpoint.run_folder import RUN_FOLDER_VERSION, RunFolder
 from reidbridge.engine.divergence import diverged
-from reidbridge.engine.hooks import PatientStorage
+from reidbridge.engine.hooks import DeferredStorage
 from reidbridge.files import write_bytes
 from reidbridge.modeling.losses.base import STATISTIC
 
@@ -25,7 +25,7 @@ _STEPS_PER_RECORD = 20
 class Monitor:
     """Reading a loss waits for the device, so losses are read some steps at a time."""
 
-    def __init__(self, folder: RunFolder, progress: Progress, storage: PatientStorage) -> None:
+    def __init__(self, folder: RunFolder, progress: Progress, storage: DeferredStorage) -> None:
         self.path, self.progress, self.storage = folder.metrics, progress, storage
         self._pending: list[dict[str, Tensor]] = []
         self._rate = 0.0

@@ -75,7 +75,7 @@ class Plan:
             if head.needs_teachers_classes and cfg.DATASETS.TARGETS and not teacher_learns:
                 raise UserError(
                     f"A frozen teacher knows no clusters, which {name} distils.\n"
-                    "Let the teacher learn, or distil the earlier classes only: see docs/reference.md."
+                    "Let the teacher learn, or distil earlier classes only: see docs/reference.md."
                 )
 
     @cached_property

@@ -1,39 +1,51 @@
-"""The pseudo-labels for an epoch at an unlabelled site."""
+"""A site's labels for an epoch, and the classifier rows that follow from them."""
 
 import logging
+from typing import TYPE_CHECKING
 
 import numpy as np
+import torch
+import torch.nn.functional as F
 from torch import Tensor
 
-from reidbridge.checkpoint.format import Progress
-from reidbridge.checkpoint.run_folder import RunFolder
 from reidbridge.clustering.colours import ColourStripes, colour_share, with_view
 from reidbridge.clustering.labeller import label_site, statistics
 from reidbridge.data.batches import Purpose, generator
 from reidbridge.distributed import on_main
 from reidbridge.engine.monitor import describe
 from reidbridge.engine.sites import Site
-from reidbridge.evaluation.extraction import Extractor
 from reidbridge.evaluation.thumbnails import sample_clusters, write_samples
-from reidbridge.modeling.losses.base import Guidance
+from reidbridge.modeling.losses.base import Labelling
+
+if TYPE_CHECKING:
+    from reidbridge.engine.trainer import SiteTrainer
 
 logger = logging.getLogger(__name__)
 
 
-def cluster_site(
-    site: Site,
-    embeddings: Tensor,
-    guidance: Guidance | None,
-    progress: Progress,
-    extract: Extractor,
-    folder: RunFolder,
-) -> np.ndarray:
-    """[N] labels for [N, D] embeddings. Their statistics go to `progress`, samples to `folder`."""
-    cfg, pool = site.cfg, site.current
+def relabel(trainer: "SiteTrainer", site: Site) -> None:
+    """Cluster the site unless it is labelled, and rewrite its rows of the classifier."""
+    pool, model = site.current, trainer.model
+    embeddings = {learner: trainer.embed(learner, pool) for learner in model.learners()}
+    labels = pool.labels
+    if not pool.labelled:
+        labels = _cluster(trainer, site, torch.cat([*embeddings.values()], 1))
+    trainer.progress.labels = torch.from_numpy(labels)
+    rows, cameras = (
+        torch.from_numpy(n).to(trainer.device) for n in (trainer.classes(site), pool.cameras)
+    )
+    for learner, own in embeddings.items():
+        learner.relabel(Labelling(F.normalize(own), rows, cameras, trainer.first_class(site)))
+    model.after_relabel()
+
+
+def _cluster(trainer: "SiteTrainer", site: Site, embeddings: Tensor) -> np.ndarray:
+    """[N] labels for [N, D] embeddings. Their statistics are recorded, and samples stored."""
+    cfg, pool, progress = site.cfg, site.current, trainer.progress
     if share := colour_share(cfg.CLUSTER.COLOURS, progress.epoch, cfg.SOLVER.MAX_EPOCH):
-        embeddings = with_view(embeddings, extract(ColourStripes(), pool.paths), share)
-    if guidance:
-        embeddings = with_view(embeddings, *guidance)
+        embeddings = with_view(embeddings, trainer.extract(ColourStripes(), pool.paths), share)
+    if trainer.guide:
+        embeddings = with_view(embeddings, *trainer.guide.guidance(site, progress.epoch))
     rng = generator(cfg, Purpose.CLUSTERING, site.number, progress.epoch)
     rows, labels = np.delete(np.arange(len(pool)), progress.sitting_out), np.full(len(pool), -1)
     present = (embeddings[rows], pool.subset(rows)) if progress.sitting_out else (embeddings, pool)
@@ -41,10 +53,11 @@ def cluster_site(
     previous = None if progress.labels is None else progress.labels.numpy()
     progress.clustering = statistics(labels, pool.cameras, previous)
     logger.info("Clustered for epoch %d  %s", progress.epoch + 1, describe(progress.clustering))
+    trainer.monitor.record(progress.clustering)
     if count := cfg.TEST.SAMPLES:
         on_main(
             lambda: write_samples(
-                folder.clusters, {site.name: sample_clusters(pool, labels, count)}
+                trainer.folder.clusters, {site.name: sample_clusters(pool, labels, count)}
             )
         )
     return labels

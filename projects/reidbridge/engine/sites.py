@@ -201,7 +201,7 @@ class SiteReader:
             if len(new) < 2:
                 raise UserError(
                     f"The site {planned.name} repeats the images of {record.name}; its people "
-                    "would count as new ones.\nWith KRC.FROM_RUN, list new sites or add new footage."
+                    "would count as new ones.\nList the new sites only, or add new footage."
                 )
             count = f"{len(crops) - len(new):,}"
             logger.info("%s: %s images are of %s, and left out.", planned.name, count, record.name)

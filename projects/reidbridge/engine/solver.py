@@ -87,5 +87,5 @@ def learning_rate(options: CfgNode, epoch: int, step: int, steps_per_epoch: int)
     done = epoch * steps_per_epoch + step
     if done >= warm_up:
         return rate
-    ramp = done / warm_up if options.WARMUP_METHOD == "linear" else 0
+    ramp = {"linear": done, "by_epoch": done - step, "constant": 0}[options.WARMUP_METHOD] / warm_up
     return rate * (options.WARMUP_FACTOR * (1 - ramp) + ramp)

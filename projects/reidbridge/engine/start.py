@@ -9,7 +9,12 @@ import torch
 from reidbridge.checkpoint.format import Checkpoint, Progress
 from reidbridge.checkpoint.resuming import checkpoint_to_resume
 from reidbridge.checkpoint.run_folder import RunFolder
-from reidbridge.checkpoint.weights import Weights, as_trained, without_pretraining
+from reidbridge.checkpoint.weights import (
+    Weights,
+    as_trained,
+    with_conventions_of,
+    without_pretraining,
+)
 from reidbridge.clustering.labeller import build_labeller
 from reidbridge.config import CfgNode, chosen, refuse_idle_keys, with_overrides
 from reidbridge.data.batch_sizes import group_size
@@ -39,7 +44,7 @@ class Start:
         saved = resumed or plan_type.starting_point(cfg)
         weights = Weights(cfg.MODEL.WEIGHTS) if cfg.MODEL.WEIGHTS and not saved else None
         if saved:
-            cfg = shaped_as(as_trained(cfg, saved.cfg), saved.cfg)
+            cfg = shaped_as(with_conventions_of(as_trained(cfg, saved.cfg), saved.cfg), saved.cfg)
         elif weights:
             cfg = weights.fitting(shaped_as(cfg, weights.ours.cfg) if weights.ours else cfg)
         cfg = _without_source_norms(cfg)

@@ -11,7 +11,7 @@ from torch.nn.parallel import DistributedDataParallel
 
 from reidbridge.config import CfgNode
 from reidbridge.device import autocast, memory_advice, reduced_precision
-from reidbridge.distributed import average_over_ranks
+from reidbridge.distributed import agree_over_ranks
 from reidbridge.engine.averaging import MovingAverage
 from reidbridge.engine.solver import build_optimizer
 from reidbridge.modeling.interface import Batch, ReIDModel
@@ -65,7 +65,7 @@ class TrainingStep:
         self.scaler.step(self.optimizer)
         self.scaler.update()
         if comm.get_world_size() > 1:
-            average_over_ranks(running_statistics(self.model))
+            agree_over_ranks(running_statistics(self.model), self.model.working.first_group)
         self.model.after_step()
         if self.average:
             self.average.update(steps_done)

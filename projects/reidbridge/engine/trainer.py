@@ -14,8 +14,7 @@ from fastreid.utils import comm
 from tqdm import tqdm
 
 from reidbridge.checkpoint.format import Checkpoint, Progress, SiteRecord, without_loss_memories
-from reidbridge.checkpoint.run_folder import RunFolder, write_record
-from reidbridge.checkpoint.sharing import shareable
+from reidbridge.checkpoint.run_folder import RunFolder
 from reidbridge.config import CfgNode
 from reidbridge.data.batches import Half, Purpose, epoch_batches, generator, sampled_half
 from reidbridge.data.loader import ImageLoader
@@ -25,13 +24,14 @@ from reidbridge.device import choose_device, reduced_precision
 from reidbridge.distributed import held_on_main, on_main
 from reidbridge.engine.divergence import check_sound
 from reidbridge.engine.guide import Guide
-from reidbridge.engine.hooks import PatientStorage, check_hooks
+from reidbridge.engine.hooks import DeferredStorage, check_hooks
 from reidbridge.engine.interrupts import StopRequests, handling_stop_signals
 from reidbridge.engine.judging import judge_site
 from reidbridge.engine.monitor import Monitor, describe
 from reidbridge.engine.pace import Pace
 from reidbridge.engine.plan import Plan
-from reidbridge.engine.relabelling import cluster_site
+from reidbridge.engine.relabelling import relabel
+from reidbridge.engine.saving import save_final, save_periodic, save_results
 from reidbridge.engine.sites import Site
 from reidbridge.engine.solver import learning_rate
 from reidbridge.engine.start import Start
@@ -43,7 +43,6 @@ from reidbridge.evaluation.scoring import Scores
 from reidbridge.logs import log_to_file
 from reidbridge.modeling.baseline import PairedBaseline
 from reidbridge.modeling.interface import ReIDModel
-from reidbridge.modeling.losses.base import Guidance, Labelling
 from reidbridge.modeling.teacher import build_model
 from reidbridge.modeling.weights.files import State
 from reidbridge.registry import TRAINER_REGISTRY
@@ -109,7 +108,7 @@ class SiteTrainer(TrainerBase):
         if site.source and not site.number:
             labels = torch.from_numpy(site.source.labels)
             working.heads.write_centroids(F.normalize(self.embed(working, site.source)), labels)
-        self._relabel(site)
+        relabel(self, site)
         if self.is_taught(site):
             self.model.remember()
 
@@ -146,7 +145,9 @@ class SiteTrainer(TrainerBase):
         Args:
             site: the site whose last epoch has ended.
         """
-        self._join_guide(site)
+        earlier, self.joined = self.joined, None
+        if self.guide and self.cfg.MODEL.JOIN_GUIDE:
+            self.joined = self.guide.fitted(site.current, self.labels, earlier)
         tests = self.plan.tests_due()
         record = SiteRecord(
             site.name,
@@ -223,7 +224,8 @@ class SiteTrainer(TrainerBase):
                 for site in self.sites:
                     self._train_site(site, solver)
                     solver = None
-                self._save_final()
+                save_final(self.folder, self._checkpoint(without_loss_memories(self.model)))
+                save_results(self.folder, self.plan.results())
         return self.plan.results()
 
     def begin(self, start: Start) -> None:
@@ -245,7 +247,7 @@ class SiteTrainer(TrainerBase):
         self.max_epoch, self.max_iter = self.plan.length(self.sites)
         with (
             log_to_file(self.folder.log if comm.is_main_process() else None),
-            PatientStorage(progress.iteration) as self.storage,
+            DeferredStorage(progress.iteration) as self.storage,
             closing(Monitor(self.folder, progress, self.storage)) as self.monitor,
             handling_stop_signals(self.stop_requests),
         ):
@@ -288,7 +290,7 @@ class SiteTrainer(TrainerBase):
             check_sound(self.model, self.extract, site.current)
         else:
             self._save(site)
-            self._write_results()
+            save_results(self.folder, self.plan.results())
             self._stop_if_asked(site)
 
     def _begin_site(self, site: Site) -> None:
@@ -305,7 +307,7 @@ class SiteTrainer(TrainerBase):
         progress, options = self.progress, site.cfg.SOLVER
         self.epoch = progress.epochs
         if progress.epoch and not progress.step and not site.current.labelled:
-            self._relabel(site)
+            relabel(self, site)
         self.before_epoch()
         steps = self.plan.steps_per_epoch(site)
         title = f"Epoch {progress.epoch + 1}/{options.MAX_EPOCH}"
@@ -340,39 +342,9 @@ class SiteTrainer(TrainerBase):
             rng = generator(site.cfg, Purpose.REFERENCE, *position)
             halves.insert(0, self.reference_half(site, pool, rng))
         shared: dict[str, Any] = {"first_class": first_class, "classes": int(rows.max()) + 1}
-        shared["guidance"] = self._guidance(site)
+        shared["guidance"] = self.guide and self.guide.guidance(site, self.progress.epoch)
         with closing(epoch_batches(site.cfg, self.loader, halves, *position, steps)) as batches:
             yield from (batch | shared for batch in batches)
-
-    def _relabel(self, site: Site) -> None:
-        """Cluster the site unless it is labelled, and rewrite its rows of the classifier."""
-        pool, first_class = site.current, self.first_class(site)
-        embeddings = {learner: self.embed(learner, pool) for learner in self.model.learners()}
-        labels = torch.from_numpy(
-            pool.labels
-            if pool.labelled
-            else self._cluster(site, torch.cat([*embeddings.values()], 1))
-        )
-        self.progress.labels = labels
-        rows = torch.from_numpy(self.classes(site)).to(self.device)
-        cameras = torch.from_numpy(pool.cameras).to(self.device)
-        for learner, own in embeddings.items():
-            learner.relabel(Labelling(F.normalize(own), rows, cameras, first_class))
-        self.model.after_relabel()
-
-    def _cluster(self, site: Site, embeddings: torch.Tensor) -> np.ndarray:
-        guidance = self._guidance(site)
-        labels = cluster_site(site, embeddings, guidance, self.progress, self.extract, self.folder)
-        self.monitor.record(self.progress.clustering)
-        return labels
-
-    def _guidance(self, site: Site) -> Guidance | None:
-        return self.guide.guidance(site, self.progress.epoch) if self.guide else None
-
-    def _join_guide(self, site: Site) -> None:
-        earlier, self.joined = self.joined, None
-        if self.guide and self.cfg.MODEL.JOIN_GUIDE:
-            self.joined = self.guide.fitted(site.current, self.labels, earlier)
 
     def _stop_if_asked(self, site: Site) -> None:
         if number := self.stop_requests.agreed():
@@ -380,26 +352,13 @@ class SiteTrainer(TrainerBase):
             raise Interrupted(number)
 
     def _save(self, site: Site) -> None:
-        model, progress, kept = self.model, self.progress, self.cfg.SOLVER.CHECKPOINTS_KEPT
         self.monitor.read_losses()
-        check_sound(model, self.extract, site.current)
-        solver = self.step.state_dict() if progress.within_site else None
-        checkpoint = Checkpoint(
-            model.kind, model.state_dict(), self.cfg, progress, solver, self.joined
-        )
-        on_main(lambda: checkpoint.save(self.folder.checkpoint(progress.iteration)))
-        on_main(lambda: self.folder.keep_newest(kept, progress.iteration))
+        check_sound(self.model, self.extract, site.current)
+        solver = self.step.state_dict() if self.progress.within_site else None
+        save_periodic(self.folder, self._checkpoint(self.model.state_dict(), solver))
 
-    def _save_final(self) -> None:
-        """What a later run needs of this one, the file to pass on, and the results."""
-        weights = without_loss_memories(self.model)
-        whole = Checkpoint(self.model.kind, weights, self.cfg, self.progress, guide=self.joined)
-        on_main(lambda: whole.save(self.folder.state))
-        on_main(lambda: shareable(whole).save(self.folder.final))
-        self._write_results()
-
-    def _write_results(self) -> None:
-        on_main(lambda: write_record(self.folder.results, self.plan.results()))
+    def _checkpoint(self, weights: State, solver: dict[str, Any] | None = None) -> Checkpoint:
+        return Checkpoint(self.model.kind, weights, self.cfg, self.progress, solver, self.joined)
 
 
 def _due(epochs_done: int, period: int) -> bool:

@@ -14,7 +14,7 @@ import numpy as np
 
 from reidbridge.errors import UserError
 from reidbridge.footage.boxes import Box
-from reidbridge.footage.tracks import SAME_RECORDING, Tracks
+from reidbridge.footage.tracks import SAME_RECORDING, TrackedBoxes
 
 REACH = 30  # frames, in either direction
 WINDOW, _WINDOWS, _PROBES_OF_A_WINDOW = 40, 12, 24
@@ -52,7 +52,7 @@ class Alignment:
         windows: the first frames of those in which somebody moves, in order.
     """
 
-    def __init__(self, tracks: Tracks, windows: Sequence[int]) -> None:
+    def __init__(self, tracks: TrackedBoxes, windows: Sequence[int]) -> None:
         self.tracks, self.probes = tracks, [*_probes(tracks, windows)]
         self._steps = np.array([each.later.frame - each.box.frame for each in self.probes], int)
         self._frames = np.array([each.box.frame for each in self.probes], int)
@@ -137,7 +137,7 @@ class Alignment:
         )
 
 
-def _probes(tracks: Tracks, windows: Sequence[int]) -> Iterator[_Probe]:
+def _probes(tracks: TrackedBoxes, windows: Sequence[int]) -> Iterator[_Probe]:
     """From an even sample of the windows."""
     for first in windows[:: -(-len(windows) // _WINDOWS) or 1]:
         by_track = defaultdict(list)
@@ -154,7 +154,7 @@ def _probes(tracks: Tracks, windows: Sequence[int]) -> Iterator[_Probe]:
         yield from found[:: -(-len(found) // _PROBES_OF_A_WINDOW) or 1]
 
 
-def _sample_points(probes: list[_Probe], tracks: Tracks) -> tuple[np.ndarray, np.ndarray]:
+def _sample_points(probes: list[_Probe], tracks: TrackedBoxes) -> tuple[np.ndarray, np.ndarray]:
     """x and y, each [probes, corner or centre, box or later box, pixels]."""
     edges = np.array([[probe.box[2:6], probe.later[2:6]] for probe in probes], float)
     left, top, right, bottom = edges.reshape(-1, 2, 4).transpose(2, 0, 1)[:, :, None, :, None]

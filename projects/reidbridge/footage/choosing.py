@@ -12,7 +12,7 @@ from reidbridge.errors import UserError
 from reidbridge.footage.boxes import Box
 from reidbridge.footage.recordings import progress
 from reidbridge.footage.track_files import Labels
-from reidbridge.footage.tracks import Tracks
+from reidbridge.footage.tracks import TrackedBoxes
 
 MIN_SIDES = 12, 32  # pixels, of the shorter and the longer
 CROPS_OF_A_TRACK = 8  # at least, as far as it has so many sound boxes
@@ -104,7 +104,7 @@ class Choice:
     Every track with a box of a usable size has some. Those without a flaw are for training.
     """
 
-    def __init__(self, tracks: Tracks) -> None:
+    def __init__(self, tracks: TrackedBoxes) -> None:
         self.tracks, self.database = tracks, tracks.database
         self.width, self.height = tracks.recording.width, tracks.recording.height
         self.verdicts: Counter[str] = Counter()

@@ -16,7 +16,8 @@ from reidbridge.errors import UserError, suggest
 from reidbridge.footage.recordings import Recording, progress
 
 LOOKS_A_SECOND = 5
-LEAST_SCORE = 0.3
+# The scores that continue a track and that begin one. A softmax over classes scores far higher.
+_SCORES, _SOFTMAX_SCORES, _WITH_SOFTMAX = (0.3, 0.6), (0.8, 0.95), ("detr", "yolos")
 _MOST_SHORTER_SIDE = 576  # pixels that the detector sees
 _BATCH = {"cpu": 4, "cuda": 16}
 _CELL, _CLEAR_CHANGE, _CHANGED_CELLS = 8, 12, 2  # pixels; of 255; the fewest that count
@@ -25,7 +26,11 @@ Boxes = list[list[float]]  # left, top, right, bottom and score
 
 
 class Detector:
-    """Any model that transformers' AutoModelForObjectDetection loads, for one of its classes."""
+    """Any model that transformers' AutoModelForObjectDetection loads, for one of its classes.
+
+    Attributes:
+        sure_score: the least with which a box begins a track.
+    """
 
     def __init__(self, name: str, category: str | None, device: str) -> None:
         self.device = choose_device(device)
@@ -41,6 +46,8 @@ class Detector:
                 "Give --detector the Hub's name of an object detector, or its folder."
             ) from error
         self._model = model.eval().to(self.device).to(memory_format=torch.channels_last)
+        is_softmax = model.config.model_type in _WITH_SOFTMAX
+        self._least_score, self.sure_score = _SOFTMAX_SCORES if is_softmax else _SCORES
         numbers = {label.lower(): number for number, label in model.config.id2label.items()}
         wanted = (category or "person").strip().lower()
         self._label = int(wanted) if wanted.isdecimal() else numbers.get(wanted)
@@ -59,7 +66,7 @@ class Detector:
             )
             outputs = self._model(**inputs.to(self.device))
         found = self._processor.post_process_object_detection(
-            outputs, LEAST_SCORE, [shape] * len(frames)
+            outputs, self._least_score, [shape] * len(frames)
         )
         rows = (
             torch.column_stack([f["boxes"], f["scores"]])[f["labels"] == self._label] for f in found

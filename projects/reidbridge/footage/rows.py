@@ -49,7 +49,10 @@ class Header(NamedTuple):
 
 def open_text(path: Path) -> TextIO:
     with path.open("rb") as file:
-        return path.open(encoding=encoding_of(file.read(2**14), path), errors="replace")
+        encoding = encoding_of(
+            file.read(2**14), path, "Give the tracker's text output as --tracks."
+        )
+    return path.open(encoding=encoding, errors="replace")
 
 
 def rows_of(path: Path) -> Iterator[tuple[int, list[str], list[float], Header | None]]:

@@ -26,7 +26,7 @@ from reidbridge.footage.cutting import file_name, write_crops
 from reidbridge.footage.manifest import CLIPS, MANIFEST, append, listed, lock_of
 from reidbridge.footage.recordings import FrameFolder, Recording, open_recording
 from reidbridge.footage.track_files import BoxTable, TrackFiles, find_tracks
-from reidbridge.footage.tracks import Tracks
+from reidbridge.footage.tracks import TrackedBoxes
 
 MAX_CAMERA_NAME = 255  # characters
 _NAME_IN_CLIP = 40  # characters, of up to 4 bytes in a folder's name
@@ -53,7 +53,7 @@ class Clip:
         return next((row for row in listed(self.manifest) if ours.match(row["path"])), None)
 
     def add(self, source: TrackFiles, aligned: bool = False) -> str:
-        """Returns what was done, in words. Tracks that are not `aligned` are held to the pictures."""
+        """Returns what was done, in words. The pictures check tracks that are not `aligned`."""
         clips = self.manifest.parent / CLIPS
         with ExitStack() as held:
             choice = self._choice(source, self.reading, held)
@@ -98,9 +98,9 @@ class Clip:
 
     def _choice(self, source: TrackFiles, reading: Reading, held: ExitStack) -> Choice:
         database = held.enter_context(scratch_database())
-        return Choice(Tracks(source, self.recording, reading, database))
+        return Choice(TrackedBoxes(source, self.recording, reading, database))
 
-    def _corrected(self, tracks: Tracks, correction: Correction, held: ExitStack) -> Choice:
+    def _corrected(self, tracks: TrackedBoxes, correction: Correction, held: ExitStack) -> Choice:
         reading = tracks.reading._replace(offset=tracks.offset + correction.offset)
         source = tracks.source
         if correction.centres:
@@ -111,7 +111,7 @@ class Clip:
         if not _folder_of(earlier).endswith(keys):
             raise UserError(
                 f"{self.already(earlier)} It was cut by other tracks.\nNothing was changed. To use "
-                f"these, first delete that clip's rows and its folder in {self.manifest.parent / CLIPS}."
+                f"these, first delete that clip's rows and its folder in {CLIPS}/."
             )
         self.already(earlier)
 
@@ -164,7 +164,7 @@ def _fitting(sources: list[TrackFiles], recording: Recording, reading: Reading) 
     fitting = []
     for source in sources if len(sources) > 1 else ():
         with scratch_database() as database, TemporaryDirectory() as folder, suppress(UserError):
-            write_crops(Choice(Tracks(source, recording, reading, database)), Path(folder))
+            write_crops(Choice(TrackedBoxes(source, recording, reading, database)), Path(folder))
             fitting.append(source)
     if len(fitting) > 1:
         raise UserError(

@@ -78,8 +78,9 @@ class BoxTable(TrackFiles):
             frame, x, y, width, height = numbers
             if not 0 <= frame < 1e15 or frame % 1 or (not header and float(track) % 1):
                 raise UserError(
-                    f"{file}, line {line}: {frame:g} and {track} are not a frame and a track.\nWrite "
-                    f"the columns {USUAL_COLUMNS}. For Ultralytics' labels, give their whole folder."
+                    f"{file}, line {line}: {frame:g} and {track} are not a frame and a track.\n"
+                    f"Write the columns {USUAL_COLUMNS}. For Ultralytics' labels, give their "
+                    "whole folder."
                 )
             if self.form == "centres":
                 x, y = x - width / 2, y - height / 2

@@ -19,16 +19,16 @@ from reidbridge.footage.manifest import TRACKED, append, lock_of
 from reidbridge.footage.site import Clip
 from reidbridge.footage.track_files import BoxTable
 
-_SURE_SCORE = 0.8  # which begins a track; a lower one only continues it
-_SAME_OBJECT = 0.7  # the overlap of two boxes
-_LOST_FOR = 24  # in thirtieths of a second, after which a track ends
+# A track that breaks can be linked again, and one that passes to someone else cannot be mended.
+_LOST_FOR = 12  # thirtieths of a second, after which a track ends
+_LEAST_OVERLAP, _SAME_OBJECT = 0.25, 0.5  # of a box with its prediction, and with another box
 
 
 def track_recording(clip: Clip, detector: Callable[[], Detector], settings: object) -> str:
     """Returns what was done, in words.
 
     Args:
-        detector: loads it, which a recording that is done does not need.
+        detector: loads it once, which a recording that is done does not need.
         settings: all that decides its boxes. Other settings make other tracks.
     """
     folder = clip.manifest.parent / TRACKED
@@ -43,7 +43,7 @@ def track_recording(clip: Clip, detector: Callable[[], Detector], settings: obje
             detect(clip.recording, detector(), log)
             rate = clip.recording.rate / stride_of(clip.recording)
             with atomic_write(tracks) as file:
-                file.writelines(mot_lines(detections(log), rate))
+                file.writelines(mot_lines(detections(log), rate, detector().sure_score))
         log.unlink(missing_ok=True)
         if tracks.stat().st_size:
             with suppress(NoCrops):
@@ -53,13 +53,16 @@ def track_recording(clip: Clip, detector: Callable[[], Detector], settings: obje
         return f"Nobody of a usable size was found in {clip.footage}."
 
 
-def mot_lines(looks: Iterable[tuple[int, Boxes]], rate: float) -> Iterator[bytes]:
+def mot_lines(
+    looks: Iterable[tuple[int, Boxes]], rate: float, sure_score: float
+) -> Iterator[bytes]:
     """ByteTrack's tracks (Zhang et al., 2022), for `rate` looks a second."""
     tracker = ByteTrackTracker(
         lost_track_buffer=_LOST_FOR,
         frame_rate=rate,
-        track_activation_threshold=_SURE_SCORE,
-        high_conf_det_threshold=_SURE_SCORE,
+        minimum_iou_threshold=_LEAST_OVERLAP,
+        track_activation_threshold=sure_score,
+        high_conf_det_threshold=sure_score,
     )
     for frame, boxes in looks:
         rows = np.array(boxes, float).reshape(-1, 5)

@@ -30,7 +30,7 @@ SAME_RECORDING = (
 )
 
 
-class Tracks:
+class TrackedBoxes:
     """Holds the boxes on the disk, since files list them in any order and may be of any length."""
 
     def __init__(

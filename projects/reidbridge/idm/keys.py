@@ -31,6 +31,8 @@ def _add(cfg: CfgNode) -> None:
     # "learned" (Eq. 1), "balanced" (Eq. 1 with a standardised logit) or "beta" (mixup).
     idm.MIXER = "learned"
     idm.REDUCTION = 2
+    # Added to the source's logit at the start, and taken from the target's.
+    idm.SOURCE_BIAS = 1.0
     idm.BETA_ALPHA = 1.0
     # Eq. 9: the weights of the prediction bridge, the feature bridge and the diversity loss.
     idm.MU1 = 0.7
@@ -63,8 +65,10 @@ KEYS = Keys(
             lambda v: v["two_halves"] or _READ_BY.keys().isdisjoint(v["losses"]),
         ),
         when(under("MODEL.IDM", "REDUCTION MU3"), "MODEL.IDM.MIXER", "learned", "balanced"),
+        when(("MODEL.IDM.SOURCE_BIAS",), "MODEL.IDM.MIXER", "learned"),
         when(("MODEL.IDM.BETA_ALPHA",), "MODEL.IDM.MIXER", "beta"),
     ),
     read_by=_READ_BY,
+    conventions=("MODEL.IDM.SOURCE_BIAS",),
     models=("reidbridge.idm.meta_arch",),
 )

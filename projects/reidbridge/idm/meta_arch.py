@@ -63,7 +63,7 @@ class IDM(PairedBaseline):
             kind = BalancedMixer if options.MIXER == "balanced" else LearnedMixer
             maps = probe(backbone, before, size)
             axis = -1 if maps.ndim == 3 else getattr(backbone, "channel_axis", 1) if before else 1
-            mixer = kind(maps.shape[axis], options.REDUCTION, axis)
+            mixer = kind(maps.shape[axis], options.REDUCTION, axis, options.SOURCE_BIAS)
         return {**parts, "mixer": mixer, "before": before, "after": after}
 
     def encode(self, images: Tensor, reference: bool) -> tuple[Tensor, Tensor | None]:

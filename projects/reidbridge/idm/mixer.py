@@ -20,11 +20,13 @@ def mix(source: Tensor, target: Tensor, factors: Tensor) -> Tensor:
 class LearnedMixer(nn.Module):
     """Eq. 1. As in the authors' code, the maps are detached and there is no activation.
 
-    Its factors tend to settle at the end of the path that they start nearer to. It starts nearer
-    the source, whose labels are true, and does not leave that to the seed.
+    Its factors tend to settle at the end of the path that they start nearer to. A `source_bias`
+    starts them nearer the source, whose labels are true, and does not leave that to the seed.
     """
 
-    def __init__(self, channels: int, reduction: int = 2, channel_axis: int = 1) -> None:
+    def __init__(
+        self, channels: int, reduction: int = 2, channel_axis: int = 1, source_bias: float = 1.0
+    ) -> None:
         super().__init__()
         self.channel_axis = channel_axis
         hidden = max(1, channels // reduction)
@@ -32,7 +34,7 @@ class LearnedMixer(nn.Module):
         self.fc2 = nn.Linear(channels, hidden)
         self.fc3 = nn.Linear(hidden, 2)
         with torch.no_grad():
-            self.fc3.bias.add_(torch.tensor([1.0, -1.0]))
+            self.fc3.bias.add_(torch.tensor([source_bias, -source_bias]))
 
     def logits(self, source: Tensor, target: Tensor) -> Tensor:
         sides = (maps.detach().movedim(self.channel_axis, 1) for maps in (source, target))

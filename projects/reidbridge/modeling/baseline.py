@@ -18,7 +18,7 @@ from reidbridge.modeling.backbones.build import build_backbone
 from reidbridge.modeling.backbones.stages import chain, probe
 from reidbridge.modeling.interface import Batch, ReIDModel
 from reidbridge.modeling.layers.head import HybridHead
-from reidbridge.modeling.layers.norm import split_norms
+from reidbridge.modeling.layers.norm import DomainNorm, split_norms
 from reidbridge.modeling.losses.base import (
     STATISTIC,
     Labelling,
@@ -61,6 +61,7 @@ class PairedBaseline(ReIDModel):
         feature_width: the columns of `Outputs.features`.
         per_domain: separate batch norms for the two halves.
         group_size: consecutive images that share statistics; 0 is all of a domain.
+        first_group: running statistics follow each half's first group, and not all.
         compiled: run the backbone through torch.compile in training.
         after_mixing: the modules that also see mixtures, and so have a third domain.
         listed: the names of `losses`, each as often as it counts.
@@ -86,6 +87,7 @@ class PairedBaseline(ReIDModel):
         listed: Sequence[str] = (),
         per_domain: bool = False,
         group_size: int = 0,
+        first_group: bool = False,
         compiled: bool = False,
         after_mixing: Sequence[nn.Module] = (),
     ) -> None:
@@ -94,8 +96,9 @@ class PairedBaseline(ReIDModel):
         self.feature_width, self.mixes = feature_width, bool(after_mixing)
         self.repeats = Counter(listed)  # a head that is listed twice counts twice
         for name, values in (("pixel_mean", pixel_mean), ("pixel_std", pixel_std)):
-            self.register_buffer(name, torch.tensor(values).float().view(1, 3, 1, 1), False)
+            self.register_buffer(name, torch.tensor([*map(float, values)]).view(1, 3, 1, 1), False)
         mixed = {norm: 3 for module in after_mixing for norm in module.modules() if per_domain}
+        self.first_group = first_group
         split_norms(self, mixed, 2 if per_domain else 1, group_size)
         # Compiling a function, and not the module, leaves the state dict's names alone.
         self.run: Callable[[Sequence[nn.Module], Tensor], Tensor] = (
@@ -128,6 +131,7 @@ class PairedBaseline(ReIDModel):
             "feature_width": channels if heads.neck_feat == "before" else heads.weight.shape[1],
             "per_domain": cfg.MODEL.BN.PER_DOMAIN,
             "group_size": cfg.MODEL.BN.GROUP_SIZE,
+            "first_group": cfg.MODEL.BN.RUNNING == "first",
             "compiled": cfg.MODEL.COMPILE,
         }
 
@@ -170,8 +174,11 @@ class PairedBaseline(ReIDModel):
         return self.run([self.backbone], images), None
 
     def outputs(self, batch: Batch) -> Outputs:
-        maps, factors = self.encode(self.normalise(batch["images"]), batch["reference"])
         halves = 2 if batch["reference"] else 1
+        for norm in self.modules() if self.first_group else ():
+            if isinstance(norm, DomainNorm):
+                norm.passes = halves if norm.domains == 1 else 1
+        maps, factors = self.encode(self.normalise(batch["images"]), batch["reference"])
         with full_precision(self.device):
             features, embeddings = self.heads.embed(maps.float())
             rows = gather_rows(torch.cat([features, embeddings], 1), halves + (factors is not None))

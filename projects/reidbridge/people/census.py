@@ -28,7 +28,8 @@ class Census(NamedTuple):
         crossing = (np.unique(cameras, return_counts=True)[1] > 1).sum()
         return (
             f"{count:,} {'person' if count == 1 else 'people'} (probably {linking.fewest:,} to "
-            f"{linking.most:,}) in {len(self.people):,} tracks. {crossing:,} passed more than one camera."
+            f"{linking.most:,}) in {len(self.people):,} tracks. "
+            f"{crossing:,} passed more than one camera."
         )
 
 

@@ -62,10 +62,10 @@ class Index:
         return [*map(self.track, range(len(self.lines)))]
 
     def blocks(self) -> Iterator[tuple[slice, np.ndarray]]:
-        """The rows in float32, a few at a time."""
+        """The rows in float32, a few at a time. Scaling them again undoes most of the rounding."""
         for start in range(0, len(self.rows), _ROWS_AT_ONCE):
             part = slice(start, start + _ROWS_AT_ONCE)
-            yield part, self.rows[part].astype(np.float32)
+            yield part, unit(self.rows[part].astype(np.float32))
 
     def cosines(self, queries: np.ndarray) -> np.ndarray:
         """[Q, T] for [Q, D] unit-length rows."""
@@ -170,5 +170,8 @@ def _digest(site: Path, track: Track, faults: list[str], decode: bool) -> str:
 
 def _mean_rows(embedder: Embedder, tracks: list[list[Path]]) -> np.ndarray:
     rows = embedder([crop for crops in tracks for crop in crops])
-    sums = np.add.reduceat(rows, np.cumsum([0, *map(len, tracks[:-1])]))
-    return sums / np.linalg.norm(sums, axis=1, keepdims=True).clip(1e-12)
+    return unit(np.add.reduceat(rows, np.cumsum([0, *map(len, tracks[:-1])])))
+
+
+def unit(rows: np.ndarray) -> np.ndarray:
+    return rows / np.sqrt(np.einsum("nd,nd->n", rows, rows)).clip(1e-12)[:, None]

@@ -11,7 +11,7 @@ import numpy as np
 
 from reidbridge.clustering.agglomeration import average_linkage, components
 from reidbridge.data.answers import Knowledge
-from reidbridge.people.index import Index
+from reidbridge.people.index import Index, unit
 from reidbridge.people.tracks import cameras_of, seen_together
 
 _PRIOR_TRACKS = 4  # in a camera's mean, at that of all cameras; and in that, at 0
@@ -20,7 +20,8 @@ _DIMENSIONS, _SAMPLED = 256, 4096
 _TIE_BREAKER = 0.02  # the length of the noise that keeps copies from merging one pair at a time
 _PRIOR_SPREAD = 0.1
 _PER_LOG_ODDS, _OF_RARITY = 0.7, 0.4  # the bar's rise, in deviations of strangers' cosines
-_DOUBT = 1.12  # the factor on the bar, either way, that gives the range of the count
+_LEAST_DEVIATION = 0.05  # of the cosines of true links
+_DOUBT = 1.2  # the factor on the bar, either way, that gives the range of the count
 
 
 class Linking(NamedTuple):
@@ -50,16 +51,19 @@ class Linker:
         tree = average_linkage(self.looks, leaves, apart, floor=0)
         people = tree.size - np.arange(1, len(tree.pairs) + 1)  # after each merge
 
-        def merges(factor: float) -> int:
+        def merges(bars: np.ndarray) -> int:
             """As many as pass their bars by the most in all."""
-            return int(np.cumsum([0, *(tree.similarities - self._bar(people, factor))]).argmax())
+            return int(np.cumsum([0, *(tree.similarities - bars)]).argmax())
 
-        bar = float(self._bar(np.array(tree.size - merges(1))))
-        counts = tree.size - merges(1 / _DOUBT), tree.size - merges(_DOUBT)
-        return Linking(tree.labels(merges(1))[leaves], bar, *counts)
+        least = _least_like(tree.similarities[: merges(self._bar(people))])
+        most, taken, fewest = (
+            merges(self._bar(people, factor).clip(least)) for factor in (_DOUBT, 1, 1 / _DOUBT)
+        )
+        bar = max(float(self._bar(np.array(tree.size - taken))), least)
+        return Linking(tree.labels(taken)[leaves], bar, tree.size - fewest, tree.size - most)
 
     def regroup(self, rows: np.ndarray, known: Knowledge, bar: float) -> np.ndarray:
-        """Labels from 0 for some of the tracks, such as those of the people whom an answer concerns."""
+        """Labels from 0 for some tracks, such as those of the people whom an answer concerns."""
         leaves, apart = self._constraints(known, rows)
         return average_linkage(self.looks[rows], leaves, apart, bar).labels()[leaves]
 
@@ -81,10 +85,15 @@ class Linker:
         return leaves, leaves[among(self.places(known, False), self.together)]
 
     def _bar(self, people: np.ndarray, factor: float = 1) -> np.ndarray:
-        """It rises with the log odds against a link: with more people, and with fewer who return."""
+        """It rises with the log odds against a link: with more people, and fewer who return."""
         returns = np.maximum(len(self.tracks) - people, 1)
         log_odds = np.log(people) + _OF_RARITY * np.log(people / returns)
         return np.tanh(factor * self.spread * _PER_LOG_ODDS * log_odds).clip(0)
+
+
+def _least_like(links: np.ndarray) -> float:
+    """Where links are all strong, one far below them is a lookalike's, even among few people."""
+    return max(0, links.mean() - 3 * np.hypot(links.std(), _LEAST_DEVIATION)) if len(links) else 0
 
 
 def _looks(index: Index, cameras: np.ndarray) -> np.ndarray:
@@ -95,16 +104,18 @@ def _looks(index: Index, cameras: np.ndarray) -> np.ndarray:
     overall = sums.sum(0) / (len(cameras) + _PRIOR_TRACKS)
     means = ((sums + _PRIOR_TRACKS * overall) / (counts + _PRIOR_TRACKS)).astype(np.float32)
     sample = np.sort(rng.permutation(len(cameras))[:_SAMPLED])
-    whitening = _whitening(_unit(index.rows[sample] - means[cameras[sample]]))
+    whitening = _whitening(
+        unit(unit(index.rows[sample].astype(np.float32)) - means[cameras[sample]])
+    )
     looks = np.empty((len(cameras), whitening.shape[1]), np.float32)
     for part, rows in index.blocks():
-        noise = _unit(rng.standard_normal(looks[part].shape, np.float32))
-        looks[part] = _unit(_unit((rows - means[cameras[part]]) @ whitening) + _TIE_BREAKER * noise)
+        noise = unit(rng.standard_normal(looks[part].shape, np.float32))
+        looks[part] = unit(unit((rows - means[cameras[part]]) @ whitening) + _TIE_BREAKER * noise)
     return looks
 
 
 def _whitening(rows: np.ndarray) -> np.ndarray:
-    """[D, d]. It plays down the few directions, such as light and pose, in which all tracks vary."""
+    """[D, d]. It plays down the few directions, such as light, in which all tracks vary."""
     _, lengths, axes = np.linalg.svd(rows, full_matrices=False)
     variances = lengths**2
     typical = variances @ variances / variances.sum()
@@ -118,10 +129,6 @@ def _spread(looks: np.ndarray, together: np.ndarray) -> float:
     beside = np.einsum("kd,kd->k", *looks[together[:: len(together) // _SAMPLED + 1].T])
     strangers = np.concatenate([cosines[cosines < 0], beside, [_PRIOR_SPREAD]])
     return float(np.sqrt(np.mean(strangers**2)))
-
-
-def _unit(rows: np.ndarray) -> np.ndarray:
-    return rows / np.linalg.norm(rows, axis=1, keepdims=True).clip(1e-12)
 
 
 def keep_numbers(

@@ -86,5 +86,5 @@ def threshold_across_cameras(index: Index, people: np.ndarray, answers: Sequence
     passing = np.einsum("kd,kd->k", *index.rows[np.array(confirmed).T].astype(np.float32)) > cosine
     return (
         f"Across cameras, 1% of strangers pass a cosine of {cosine:.3f} between the means of two "
-        f"tracks. So do {passing.sum()} of the {len(confirmed)} pairs confirmed in random questions."
+        f"tracks. So do {passing.sum()} of the {len(confirmed)} pairs confirmed at random."
     )

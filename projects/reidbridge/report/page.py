@@ -5,8 +5,8 @@ from typing import Any
 
 import jinja2
 
-from reidbridge.engine.answered import answered_sites
 from reidbridge.outputs import OutputKind
+from reidbridge.people.answered import answered_sites
 from reidbridge.people.scoring import RankOne
 from reidbridge.report import charts
 from reidbridge.report.diagnosis import diagnose, mixer_sign

@@ -1,6 +1,5 @@
 """From an entry of DATASETS, be it a registered name or a path, to its crops."""
 
-import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
@@ -14,6 +13,7 @@ from reidbridge.data.readers.folders import Folder, is_named_zero, wrappers
 from reidbridge.data.readers.identities import is_junk, is_zero, without_junk
 from reidbridge.data.readers.manifest import Manifest, manifest_of
 from reidbridge.errors import UserError, suggest
+from reidbridge.files import data_places, data_root
 from reidbridge.registry import DATASET_REGISTRY, entries
 
 
@@ -22,7 +22,7 @@ class Entry:
 
     def __init__(self, name: str) -> None:
         self.name = name
-        self.root = Path(os.environ.get("FASTREID_DATASETS", "datasets")).expanduser()
+        self.root = data_root()
         self.registered = entries(DATASET_REGISTRY).get(name)
 
     def read(self, split: Split, labelled: bool = True) -> list[Crop]:
@@ -65,11 +65,10 @@ class Entry:
 
     @cached_property
     def path(self) -> Path:
-        given = Path(self.name).expanduser()
-        for path in (given, self.root / given):
+        for path in data_places(self.name):
             if self.name and (path.is_dir() or path.is_file()):
                 return manifest_of(path.absolute())
-        places = dict.fromkeys(str(path.absolute()) for path in (given, self.root / given))
+        places = dict.fromkeys(str(path.absolute()) for path in data_places(self.name))
         hint = "" if "/" in self.name else f" {suggest(self.name, entries(DATASET_REGISTRY))}"
         raise NotInstalled(
             f"{self.name!r} is not a folder, a manifest or a registered data set.{hint}\n"

@@ -52,7 +52,7 @@ class _Row(NamedTuple):
     flawed: bool  # it shows who was there, but is unfit for training
 
     def track_name(self, manifest: Path) -> tuple[str, str, str]:
-        """Its camera, clip and track. A crop without a track is one of its own, named by its path."""
+        """Its camera, clip and track. A crop without a track is one, named by its path."""
         clip, track, _ = self.tracked
         name = track_name(track) or self.crop.path.removeprefix(f"{manifest.parent.absolute()}/")
         return self.crop.camera or "", clip, name

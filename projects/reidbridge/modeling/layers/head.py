@@ -32,8 +32,10 @@ class HybridHead(EmbeddingHead):
     weight: nn.Parameter  # [capacity, D]
 
     @configurable
-    def __init__(self, **options: Any) -> None:
+    def __init__(self, *, neck_bias: bool = False, **options: Any) -> None:
         super().__init__(**options)
+        if neck_bias:
+            self.bottleneck.requires_grad_()
         self.channels = options["feat_dim"]
         self.register_load_state_dict_pre_hook(adopt_saved_shapes)
 
@@ -41,7 +43,7 @@ class HybridHead(EmbeddingHead):
     def from_config(cls, cfg: CfgNode) -> dict[str, Any]:
         check_choice("MODEL.HEADS.CLS_LAYER", cfg.MODEL.HEADS.CLS_LAYER, any_softmax.__all__)
         check_choice("MODEL.HEADS.POOL_LAYER", cfg.MODEL.HEADS.POOL_LAYER, pooling.__all__)
-        return super().from_config(cfg)
+        return super().from_config(cfg) | {"neck_bias": cfg.MODEL.HEADS.get("NECK_BIAS", False)}
 
     def embed(self, maps: Tensor) -> tuple[Tensor, Tensor]:
         """[N, C, H, W] to the features for metric losses and the embeddings after the neck."""

@@ -14,6 +14,10 @@ class DomainNorm(nn.Module):
     In training the batch is cut into equal parts, in the order reference, current, mixed, and
     each run of `group_size` rows is normalised by its own statistics. Running statistics follow
     the mean over a domain's groups. In evaluation every row belongs to the current domain.
+
+    Attributes:
+        passes: if above 0, they follow the first group instead, as DataParallel's first GPU does,
+            of each of so many parts of a domain's rows. The last part comes first.
     """
 
     running_mean: Tensor  # [domains, C], like the variance, the weight and the bias
@@ -23,7 +27,7 @@ class DomainNorm(nn.Module):
         self, source: nn.BatchNorm1d | nn.BatchNorm2d, domains: int, group_size: int
     ) -> None:
         super().__init__()
-        self.domains, self.group_size = domains, group_size
+        self.domains, self.group_size, self.passes = domains, group_size, 0
         self.eps, self.momentum = source.eps, source.momentum or 0.1
         self.stock_class = nn.BatchNorm1d if isinstance(source, nn.BatchNorm1d) else nn.BatchNorm2d
         self.weight, self.bias = (
@@ -48,9 +52,10 @@ class DomainNorm(nn.Module):
         normalised, statistics = grouped_batch_norm(
             maps, self.weight, self.bias, groups_each, self.eps
         )
-        mean, variance = statistics.mean(2)
-        self.running_mean.lerp_(mean, self.momentum)
-        self.running_var.lerp_(variance, self.momentum)
+        firsts = [statistics[:, :, at * groups_each // self.passes] for at in range(self.passes)]
+        for mean, variance in firsts[::-1] or [statistics.mean(2)]:
+            self.running_mean.lerp_(mean, self.momentum)
+            self.running_var.lerp_(variance, self.momentum)
         return normalised if x.ndim == 4 else normalised.reshape(x.shape)
 
     def _current(self) -> dict[str, Tensor]:

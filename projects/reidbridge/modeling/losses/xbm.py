@@ -81,11 +81,13 @@ class XBMLoss(LossHead):
 
     @torch.no_grad()
     def enqueue(self, features: Tensor, labels: Tensor, indices: Tensor) -> None:
-        places = (self.cursor + torch.arange(len(labels), device=labels.device)) % len(self.labels)
+        """As in the authors' code, a batch that does not fit takes the last places."""
+        last_start = len(self.labels) - len(labels)
+        places = self.cursor.clamp_max(last_start) + torch.arange(len(labels), device=labels.device)
         self.features.index_copy_(0, places, features)
         self.labels.index_copy_(0, places, labels)
         self.indices.index_copy_(0, places, indices)
-        self.cursor.add_(len(labels)).remainder_(len(self.labels))
+        self.cursor.copy_((self.cursor + len(labels)) * (self.cursor <= last_start))
 
     def forward(self, outputs: Outputs) -> dict[str, Tensor]:
         if not self.ratio:

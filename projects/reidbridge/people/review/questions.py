@@ -121,7 +121,7 @@ class Questions:
         self._drawn += new
 
     def _find_neighbours(self, tracks: np.ndarray) -> None:
-        """In other cameras, if the site has several. The list of a track with too few ends in -1."""
+        """In other cameras, if the site has several. A list that falls short ends in -1."""
         looks, cameras, count = self.linker.looks, self.linker.cameras, self._neighbours.shape[1]
         for start in range(0, len(tracks), 128):
             rows = tracks[start : start + 128]

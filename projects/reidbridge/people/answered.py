@@ -1,16 +1,14 @@
 """What a site's answers say of a finished run, as they stand today."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from reidbridge.config import CfgNode
 from reidbridge.data.answers import ANSWERS, Answer, Knowledge, read_answers
-from reidbridge.data.readers.catalog import Entry
-from reidbridge.data.readers.manifest import SITE_MANIFEST
+from reidbridge.data.readers.manifest import SITE_MANIFEST, manifest_of
 from reidbridge.deploy.embedder import Embedder
-from reidbridge.errors import UserError
+from reidbridge.files import data_places
 from reidbridge.people.index import index_of
 from reidbridge.people.linking import Linker
 from reidbridge.people.scoring import RankOne, best_matches, drawn_tracks, threshold_across_cameras
@@ -38,10 +36,9 @@ class AnsweredSite(NamedTuple):
 def answered_sites(cfg: CfgNode) -> Iterator[AnsweredSite]:
     """Those that are still where the config says."""
     for name in cfg.DATASETS.TARGETS:
-        manifest = None
-        with suppress(UserError):
-            manifest = Entry(name).manifest
-        if manifest and manifest.name == SITE_MANIFEST and manifest.with_name(ANSWERS).exists():
+        found = [path for path in data_places(name) if path.exists()]
+        manifest = manifest_of(found[0]) if found else Path()
+        if manifest.name == SITE_MANIFEST and manifest.with_name(ANSWERS).exists():
             site = manifest.parent
             answers = read_answers(site, {track.key for track in read_tracks(site)})
             if drawn_tracks(answers):

@@ -20,6 +20,8 @@ from reidbridge.data.crops import SPLITS
 from reidbridge.data.readers.catalog import Entry
 from support import ROOT, invoke, results, succeeds
 
+pytestmark = pytest.mark.slow
+
 PLAZA, SUBWAY, BAZAAR = SITES = ["GeneratedPlaza", "GeneratedSubway", "GeneratedBazaar"]
 SMALL = {
     "MODEL.DEVICE": "cpu",

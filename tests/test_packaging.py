@@ -6,6 +6,8 @@ import subprocess
 import sys
 import venv
 
+import pytest
+
 from scores import assert_map_is_the_models
 from support import ROOT
 
@@ -16,6 +18,7 @@ def run(*words, **options):
     return done.stdout
 
 
+@pytest.mark.slow
 def test_the_wheel_brings_fastreid_its_configs_and_its_template(tmp_path):
     left_out = shutil.ignore_patterns(
         ".*", "_vendor", "*.egg-info", "build", "datasets", "logs", "*venv"

@@ -12,7 +12,6 @@ MODEL:
   IDM:
     STAGE: 0
     REDUCTION: 2
-    SOURCE_BIAS: 0.0
     MU1: 0.7
     MU2: 0.1
     MU3: 1.0
@@ -20,6 +19,7 @@ MODEL:
     NAME: [CrossEntropyLoss, TripletLoss, XBMLoss, BridgePredictionLoss, BridgeFeatureLoss, DiversityLoss]
     XBM:
       RATIO: 1.0
+      WRAP: False
 
 SOLVER:
   IMS_PER_BATCH: 128

@@ -6,6 +6,7 @@ TRAINER: KRCTrainer
 MODEL:
   HEADS:
     POOL_LAYER: GeneralizedMeanPooling
+    NEW_CLASSES: published
   BN:
     GROUP_SIZE: 32
   LOSSES:
@@ -23,6 +24,5 @@ TEST:
   EVAL_PERIOD: 0
 
 KRC:
-  NEW_CLASSES: published
   PER_SITE:
     - [1, SOLVER.ITERS_PER_EPOCH, 150, SOLVER.STEPS, [40]]

@@ -1,7 +1,9 @@
 # What iCaRL and UCIR share: exemplars chosen by herding, a frozen teacher and one model.
+MODEL:
+  HEADS:
+    NEW_CLASSES: centroids
 KRC:
   DISTILLATION: none
-  NEW_CLASSES: centroids
   REFRESH: False
   MODEL_CONSOLIDATION: False
   FEATURE_CONSOLIDATION: False

@@ -131,6 +131,7 @@ def cluster_as_a_rank(rank, store, expected):
     torch.distributed.destroy_process_group()
 
 
+@pytest.mark.slow
 def test_two_ranks_find_the_labels_of_one(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(ROOT)  # the ranks import this module by its full name
     expected = list(labels_in_each_way(distributed=False))

@@ -8,7 +8,7 @@ from PIL import Image
 
 from reidbridge import Embedder, UserError
 from reidbridge.evaluation.ranking import Labels, ranking_metrics
-from support import IDM, refuses, results, succeeds, train
+from support import IDM, KRC, STREAM, refuses, results, succeeds, train
 
 
 def map_of(embed, site):
@@ -21,9 +21,12 @@ def map_of(embed, site):
     return ranking_metrics(lambda rows: -query[rows] @ gallery.T, *labels)["mAP"]
 
 
-def test_the_checkpoint_alone_gives_the_runs_score(any_run, site, tmp_path):
-    embed = Embedder(shutil.copy(any_run / "model_final.pth", tmp_path), device="cpu", batch_size=5)
-    assert map_of(embed, site) == pytest.approx(results(any_run)["datasets"]["small/market"]["mAP"])
+@pytest.mark.parametrize("config", [IDM, KRC, STREAM])
+def test_the_checkpoint_alone_gives_the_runs_score(config, site, tmp_path):
+    """With enough steps that no two cosines lie within rounding of each other."""
+    run = train(config, tmp_path / "run", {"SOLVER.MAX_EPOCH": 1, "SOLVER.ITERS_PER_EPOCH": 15})
+    embed = Embedder(shutil.copy(run / "model_final.pth", tmp_path), device="cpu", batch_size=5)
+    assert map_of(embed, site) == pytest.approx(results(run)["datasets"]["small/market"]["mAP"])
 
 
 def test_the_flip_test_carries_over(site, tmp_path):
@@ -59,7 +62,7 @@ def test_embed_names_its_model_and_leaves_damaged_images_out(idm_run, site, tmp_
         embed = Embedder(idm_run / "model_0000004.pth")
         assert len(stored["paths"]) == 8
         assert np.allclose(stored["embeddings"], embed(stored["paths"]), atol=1e-6)
-        assert (stored["model"], stored["format_version"]) == (embed.model_id, 1)
+        assert (stored["model"], stored["format_version"]) == (embed.model_id, 2)
 
 
 def test_search_gives_the_same_matches_from_a_folder_and_a_file(idm_run, site, tmp_path):

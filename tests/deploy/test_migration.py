@@ -55,8 +55,13 @@ def test_directions_that_the_pictures_do_not_show_are_kept(before, after):
     assert fitted(old[:30], new[:30]).fit_to(old[30:], new[30:]).cosine > 0.98
 
 
-def test_a_gallery_outlives_its_crops(first_site, krc_run, gallery, site, datasets, tmp_path):
+def test_a_gallery_outlives_its_crops(site, datasets, tmp_path):
     """The new model is a pair, of twice the width."""
+    keys = {"MODEL.BN.RUNNING": "all", "MODEL.HEADS.NEW_CLASSES": "centroids"}
+    keys |= {"SOLVER.WARMUP_METHOD": "linear"}
+    first_site = train(KRC, tmp_path / "old", keys | {"DATASETS.NAMES": "small/viper"})
+    krc_run, gallery = train(KRC, tmp_path / "new", keys), tmp_path / "old.npz"
+    succeeds("embed", first_site, site / "bounding_box_test", "-o", gallery)
     content, new = gallery.read_bytes(), tmp_path / "new.npz"
     true_rows = Embedder(krc_run)(np.load(gallery)["paths"])
     for crop in (site / "bounding_box_test").iterdir():

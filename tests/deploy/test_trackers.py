@@ -10,9 +10,9 @@ import pytest
 import torch
 import yaml
 from PIL import Image
-from reidbridge.deploy.exporters.threshold import tracker_threshold
 
 import reidbridge
+from reidbridge.deploy.exporters.measured import last_site, tracker_threshold
 from support import IDM, results, saved, succeeds, train
 
 MEAN, DEVIATION = np.float32([0.485, 0.456, 0.406]), np.float32([0.229, 0.224, 0.225])
@@ -89,4 +89,4 @@ def test_held_out_tracks_give_the_threshold_unless_few_make_it_lax(
     assert state["progress"]["history"][0]["evidence"].keys() >= found.keys()
     state["progress"]["history"][0]["evidence"] |= found
     torch.save(state, tmp_path / "state.pth")
-    assert tracker_threshold(tmp_path / "state.pth")[0] == cosine
+    assert tracker_threshold(last_site(tmp_path / "state.pth"))[0] == cosine

@@ -61,6 +61,7 @@ def test_ctrl_c_saves_in_the_middle_of_an_epoch(stream_run, tmp_path):
     assert_same_weights(train(STREAM, tmp_path, {}, "--resume"), stream_run)
 
 
+@pytest.mark.slow
 def test_sigterm_saves_two_processes_and_a_dead_rank_stops_the_other(tmp_path):
     words = arguments(IDM, tmp_path, WORKERS, "--num-gpus", 2, "--resume")
     code, output = finish(start(words, "SIGTERM:1"))

@@ -45,6 +45,7 @@ def free_port():
         return probe.getsockname()[1]
 
 
+@pytest.mark.slow
 def test_idm_in_two_processes_and_its_checkpoints_score(tmp_path):
     run, script = tmp_path / "two", [sys.executable, ROOT / "tools/train_net.py"]
     completes(start(arguments(IDM, run, ONE_STEP, "--num-gpus", 2)[1:], program=script))
@@ -56,6 +57,7 @@ def test_idm_in_two_processes_and_its_checkpoints_score(tmp_path):
     assert found == pytest.approx(expected, abs=0.01)
 
 
+@pytest.mark.slow
 def test_krc_across_site_boundaries_on_two_of_fast_reids_machines(tmp_path):
     flags = ["--num-machines", 2, "--dist-url", f"tcp://127.0.0.1:{free_port()}"]
     run = tmp_path / "two"
@@ -66,6 +68,7 @@ def test_krc_across_site_boundaries_on_two_of_fast_reids_machines(tmp_path):
     assert_same_step(run, KRC, tmp_path)
 
 
+@pytest.mark.slow
 def test_stream_on_two_of_torchruns_machines(tmp_path):
     torchrun = [
         sys.executable,
@@ -94,6 +97,7 @@ def test_tracks_and_a_guide_in_two_processes(guide, tmp_path):
     completes(start(arguments(USL, tmp_path / "longer", TRACKED, "--num-gpus", 2)))
 
 
+@pytest.mark.slow
 def test_a_process_count_that_splits_a_group_is_refused_once(tmp_path):
     code, output = finish(
         start(arguments(IDM, tmp_path, {"MODEL.BN.GROUP_SIZE": 16}, "--num-gpus", 2))

@@ -218,18 +218,18 @@ def test_bfloat16_follows_float32_with_float32_losses(config, tmp_path, monkeypa
     assert torch.tensor(reduced).bfloat16().item() != reduced
 
 
-def test_a_compiled_backbone_is_whole_graphs_with_the_same_weights(idm_run, tmp_path, monkeypatch):
+def test_a_compiled_backbone_is_whole_graphs_with_the_same_weights(tmp_path, monkeypatch):
     real = torch.compile
     monkeypatch.setattr(
         torch,
         "compile",
         lambda f, **options: real(f, backend="aot_eager", fullgraph=True, **options),
     )
-    compiled = train(IDM, tmp_path, {"MODEL.COMPILE": True, "SOLVER.MAX_EPOCH": 1})
-    assert saved(compiled)["model"].keys() == saved(idm_run)["model"].keys()
-    assert_matches(
-        records(compiled, "lr")[0]["total_loss"], records(idm_run, "lr")[0]["total_loss"]
-    )
+    keys = {"SOLVER.MAX_EPOCH": 1, "SOLVER.OPT": "SGD"}  # Adam makes whole steps of rounding errors
+    compiled = train(IDM, tmp_path / "compiled", keys | {"MODEL.COMPILE": True})
+    plain = train(IDM, tmp_path / "plain", keys)
+    assert saved(compiled)["model"].keys() == saved(plain)["model"].keys()
+    assert_matches(records(compiled, "lr")[0]["total_loss"], records(plain, "lr")[0]["total_loss"])
 
 
 def test_frozen_norms_train_in_the_backbone_and_are_refused_in_the_neck(tmp_path):

@@ -172,8 +172,8 @@ def test_more_matches_than_faiss_gpu_returns_are_found_on_the_cpu(top, on_gpu, m
     )
     angles = np.linspace(0.5, 2.5, 2100, dtype=np.float32)
     names = [str(number) for number in range(len(angles))]
-    gallery = Embeddings(names, np.stack([np.cos(angles), np.sin(angles)], 1), "model")
-    query = Embeddings(["query"], np.float32([[1, 0]]), "model")
+    gallery = Embeddings(names, np.stack([np.cos(angles), np.sin(angles)], 1), "model", [], [])
+    query = Embeddings(["query"], np.float32([[1, 0]]), "model", [], [])
     (matches,) = searching.search(query, gallery, top, torch.device("cuda:1"))
     assert [match.gallery for match in matches] == names[:top]
     assert moved == ([[1]] if on_gpu else [])

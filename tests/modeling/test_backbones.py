@@ -183,6 +183,7 @@ def test_a_misspelt_model_gets_the_nearest_name():
 
 
 @pytest.mark.parametrize("keys", [{NAME: VIT}, {NAME: MOBILE}, OSNET], ids=str)
+@pytest.mark.slow
 def test_each_family_streams_and_exports(keys, site, tmp_path):
     brief = {"SOLVER.MAX_EPOCH": 1, "SOLVER.ITERS_PER_EPOCH": 1, "DATASETS.TARGETS": "small/market"}
     run = train(STREAM, tmp_path / "run", SIZE | keys | brief | {"KRC.PER_SITE": []})
@@ -195,6 +196,7 @@ def test_each_family_streams_and_exports(keys, site, tmp_path):
 
 
 @pytest.mark.parametrize("name", [VIT, MOBILE])
+@pytest.mark.slow
 def test_two_processes_take_the_step_of_one(name, tmp_path):
     keys = SIZE | {NAME: name, "SOLVER.OPT": "SGD", "SOLVER.MAX_EPOCH": 1}
     completes(start(arguments(IDM, tmp_path / "two", keys, "--num-gpus", 2)))

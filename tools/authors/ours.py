@@ -28,6 +28,8 @@ from reidbridge.engine.step import TrainingStep
 from fastreid.utils import comm
 
 SIZE, GROUPS, HALF = (32, 16), 4, 32
+# At the paper's rate, IDM's rounding errors triple with each step on such tiny images.
+IDM_RATE = 5e-5
 CONFIGS = {
     "baseline": "configs/IDM/ablations/strong_baseline.yml",
     "IDM": "configs/IDM/duke2market.yml",
@@ -109,6 +111,8 @@ def config(method: str, sites: list[str], steps: int, out: Path) -> CfgNode:
     else:
         keys |= {"DATASETS.NAMES": sites[:1], "DATASETS.TARGETS": sites[1:], "SOLVER.STEPS": [1]}
         keys |= {"SOLVER.ITERS_PER_EPOCH": steps // 2, "CLUSTER.K1": 8, "CLUSTER.K2": 3}
+    if method == "IDM":
+        keys["SOLVER.BASE_LR"] = IDM_RATE
     return load_config(CONFIGS[method], [word for pair in keys.items() for word in pair])
 
 

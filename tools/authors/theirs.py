@@ -23,7 +23,7 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 import torchvision
-from ours import GROUPS, HALF, SIZE, Trace, floats, statistics_of
+from ours import GROUPS, HALF, IDM_RATE, SIZE, Trace, floats, statistics_of
 from PIL import Image
 from torch import Tensor, nn
 
@@ -218,7 +218,8 @@ def follow_idm(root: Path, ours: Trace, mixes: bool) -> Trace:
             run.note(getattr(trainers, loss), "forward", names)
         run.note(trainers.IDM_Trainer, "_forward", lambda _, v: {"factors": v[2]})
         own = {"arch": "resnet50_idm" if mixes else "resnet50", "iters": len(ours.batches) // 2}
-        script.main_worker(SimpleNamespace(**_OPTIONS, **_IDM_OPTIONS, **own))
+        own |= {"lr": IDM_RATE} if mixes else {}
+        script.main_worker(SimpleNamespace(**_OPTIONS | _IDM_OPTIONS | own))
     return run.trace
 
 

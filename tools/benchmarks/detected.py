@@ -31,9 +31,7 @@ def boxes(path: Path, camera: str, table: Path) -> dict[int, list[tuple[str | No
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("site", type=Path)
-    parser.add_argument(
-        "truth", type=Path, help="a table as people.csv, beside CAMERA.txt for each"
-    )
+    parser.add_argument("truth", type=Path, help="as people.csv, beside each CAMERA.txt")
     parser.add_argument("--stride", type=int, default=5, help="frames from one look to the next")
     args, shared, true_count, found_count = parser.parse_args(), Counter(), 0, 0
     for path in sorted(args.site.glob("tracks/*.txt")):
@@ -54,9 +52,7 @@ def main() -> None:
     right = table[linear_sum_assignment(-table)].sum()
     print(f"IDF1 {200 * right / (true_count + found_count):.1f}.", end=" ")
     print(f"{table.sum():,} of {true_count:,} true boxes are among the {found_count:,} found.")
-    print(
-        f"On those, IDF1 {100 * right / table.sum():.1f}, with {len(founds)} people for {len(trues)}."
-    )
+    print(f"On those, IDF1 {100 * right / table.sum():.1f}, by {len(founds)} people.")
 
 
 if __name__ == "__main__":

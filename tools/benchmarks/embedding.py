@@ -8,12 +8,12 @@ from pathlib import Path
 from statistics import median
 
 import numpy as np
-import onnxruntime
 from common import clock, hardware
 from PIL import Image
 
 from reidbridge import Embedder
-from reidbridge.deploy.exporters import EXPORTERS
+from reidbridge.deploy.exporters.formats import EXPORTERS
+from reidbridge.deploy.runtimes.exported import open_session
 
 
 def start_up(model: Path) -> float:
@@ -23,8 +23,8 @@ def start_up(model: Path) -> float:
     return clock() - started
 
 
-def compare(checkpoint: Path, export: Path, rounded: Path | None, rounds: int) -> None:
-    session = onnxruntime.InferenceSession(export)
+def compare(checkpoint: Path, export: Path, others: dict[str, Path | None], rounds: int) -> None:
+    session = open_session(export.read_bytes(), export, "cpu")
     height, width = session.get_inputs()[0].shape[2:]
 
     def bare(crops: np.ndarray) -> None:
@@ -36,8 +36,7 @@ def compare(checkpoint: Path, export: Path, rounded: Path | None, rounds: int) -
         "export": Embedder(export, device="cpu"),
         "checkpoint": Embedder(checkpoint, device="cpu"),
     }
-    if rounded:
-        ways["8 bits"] = Embedder(rounded, device="cpu")
+    ways |= {name: Embedder(path, device="cpu") for name, path in others.items() if path}
     for count in (1, 4, 16):
         crops = np.random.default_rng(0).integers(256, size=(count, 150, 60, 3), dtype=np.uint8)
         speeds = {}
@@ -57,6 +56,7 @@ def main() -> None:
     parser.add_argument("model", type=Path, help="a checkpoint, or a finished run's folder")
     parser.add_argument("--rounds", type=int, default=40)
     parser.add_argument("--int8", type=Path, metavar="CROPS", help="also time an 8-bit export")
+    parser.add_argument("--peer", type=Path, metavar="MODEL", help="also time another model")
     args = parser.parse_args()
     print(hardware())
     with tempfile.TemporaryDirectory() as folder:
@@ -64,7 +64,7 @@ def main() -> None:
         EXPORTERS["onnx"](args.model, export)
         if rounded := args.int8 and Path(folder, "rounded.onnx"):
             print(EXPORTERS["onnx"](args.model, rounded, [args.int8])[0])
-        compare(args.model, export, rounded, args.rounds)
+        compare(args.model, export, {"8 bits": rounded, "peer": args.peer}, args.rounds)
         print(f"Start: export {start_up(export):.1f} s, checkpoint {start_up(args.model):.1f} s")
 
 

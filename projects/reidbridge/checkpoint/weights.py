@@ -17,7 +17,7 @@ logger = logging.getLogger(__name__)
 
 _STEM_POOL = "MODEL.BACKBONE.STEM_POOL"
 _CONVENTIONS = (
-    *under("MODEL", "BN.RUNNING HEADS.NECK_BIAS"),
+    *under("MODEL", "BN.RUNNING HEADS.NECK_BIAS HEADS.NEW_CLASSES LOSSES.XBM.WRAP"),
     *under("INPUT.REA", "BOXES VALUE"),
     *under("SOLVER", "AMP.ENABLED WARMUP_METHOD"),
 )

@@ -58,6 +58,8 @@ def _add_model_keys(model: CfgNode) -> None:
     model.HEADS.SCALE = float(model.HEADS.SCALE)
     # Learn the neck's bias, which fast-reid keeps at 0.
     model.HEADS.NECK_BIAS = False
+    # A labelled site's classifier rows: "centroids" of unit-length embeddings, or as "published".
+    model.HEADS.NEW_CLASSES = "centroids"
     # "fastreid" or "torchvision": their ResNet stems pool one pixel apart.
     model.BACKBONE.STEM_POOL = "fastreid"
 
@@ -88,6 +90,8 @@ def _add_model_keys(model: CfgNode) -> None:
     model.LOSSES.XBM.RATIO = 1.0
     # Entries from before re-clustering: "keep", "drop" or "relabel".
     model.LOSSES.XBM.STALE = "keep"
+    # Whether a batch that does not fit goes on at the start, or takes the last places.
+    model.LOSSES.XBM.WRAP = True
     model.LOSSES.XBM.SCALE = 1.0
 
     model.LOSSES.PROXY = CfgNode()

@@ -21,6 +21,7 @@ _CHOICES: dict[str, Sequence[str]] = {
     "MODEL.BACKBONE.NORM": ("BN", "FrozenBN"),
     "MODEL.BACKBONE.STEM_POOL": ("fastreid", "torchvision"),
     "MODEL.HEADS.NECK_FEAT": ("before", "after"),
+    "MODEL.HEADS.NEW_CLASSES": ("centroids", "published"),
     "MODEL.HEADS.NORM": ("BN",),
     "MODEL.LOSSES.XBM.STALE": ("keep", "drop", "relabel"),
     "SOLVER.CLIP_GRADIENTS.CLIP_TYPE": ("norm", "value"),

@@ -15,6 +15,7 @@ from reidbridge.distributed import on_main
 from reidbridge.engine.monitor import describe
 from reidbridge.engine.sites import Site
 from reidbridge.evaluation.thumbnails import sample_clusters, write_samples
+from reidbridge.modeling.layers.head import HybridHead
 from reidbridge.modeling.losses.base import Labelling
 
 if TYPE_CHECKING:
@@ -36,7 +37,20 @@ def relabel(trainer: "SiteTrainer", site: Site) -> None:
     )
     for learner, own in embeddings.items():
         learner.relabel(Labelling(F.normalize(own), rows, cameras, trainer.first_class(site)))
+        if site.cfg.MODEL.HEADS.NEW_CLASSES == "published" and pool.labelled:
+            _start_as_published(learner.heads, site, own, rows, trainer.first_class(site))
     model.after_relabel()
+
+
+def _start_as_published(
+    head: HybridHead, site: Site, embeddings: Tensor, rows: Tensor, first_class: int
+) -> None:
+    """Small random rows at the first site, and later the centroids of unscaled embeddings."""
+    if first_class:
+        head.write_centroids(embeddings, rows, first_class)
+    else:
+        rng = generator(site.cfg, Purpose.CLASSIFIER, site.number)
+        head.weight.detach().copy_(torch.from_numpy(rng.normal(0, 0.001, head.weight.shape)))
 
 
 def _cluster(trainer: "SiteTrainer", site: Site, embeddings: Tensor) -> np.ndarray:

@@ -231,7 +231,8 @@ class SiteTrainer(TrainerBase):
     def begin(self, start: Start) -> None:
         """Adopt the plan, the model and the guide that the run starts with."""
         self.plan, self.cfg, self.sites = start.plan, start.plan.cfg, start.sites
-        self.joined = start.saved and start.saved.guide
+        self.extract = Extractor(self.cfg, self.loader)  # the input may have taken the crops' shape
+        self.joined = start.saved.guide if start.saved else None
         if self.cfg.MODEL.GUIDE and self.sites:
             self.guide = Guide(self.sites[0], self.progress, self.device)
         self.model = start.model(self.build_model)

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 
-from reidbridge.checkpoint.format import Checkpoint, Progress, tombstone
+from reidbridge.checkpoint.format import Checkpoint, Progress, SiteRecord, tombstone
 from reidbridge.checkpoint.weights import without_pretraining
 from reidbridge.data.pool import Listed
 from reidbridge.engine.sites import SiteReader
@@ -43,7 +43,7 @@ class StoredRun:
     @property
     def listings(self) -> list[list[Listed]]:
         progress = self.progress
-        sites = [progress, *progress.history]
+        sites: list[Progress | SiteRecord] = [progress, *progress.history]
         return [progress.source, *(rows for site in sites for rows in (site.crops, site.held_out))]
 
     @property

@@ -58,7 +58,7 @@ def open_text(path: Path) -> TextIO:
 def rows_of(path: Path) -> Iterator[tuple[int, list[str], list[float], Header | None]]:
     """Each row's line, cells and numbers: below a header its frame and box, and otherwise all."""
     titles: list[list[str]] = []
-    header, numeric, begun = None, [], False
+    header, numeric, begun = None, list[int](), False
     with open_text(path) as file:
         for line, text in enumerate(iter(lambda: file.readline(MAX_LINE), ""), start=1):
             if len(text) == MAX_LINE:

@@ -32,7 +32,7 @@ def _add(cfg: CfgNode) -> None:
     idm.MIXER = "learned"
     idm.REDUCTION = 2
     # Added to the source's logit at the start, and taken from the target's.
-    idm.SOURCE_BIAS = 1.0
+    idm.SOURCE_BIAS = 0.0
     idm.BETA_ALPHA = 1.0
     # Eq. 9: the weights of the prediction bridge, the feature bridge and the diversity loss.
     idm.MU1 = 0.7

@@ -25,7 +25,7 @@ class LearnedMixer(nn.Module):
     """
 
     def __init__(
-        self, channels: int, reduction: int = 2, channel_axis: int = 1, source_bias: float = 1.0
+        self, channels: int, reduction: int = 2, channel_axis: int = 1, source_bias: float = 0.0
     ) -> None:
         super().__init__()
         self.channel_axis = channel_axis

@@ -47,8 +47,6 @@ def _add(cfg: CfgNode) -> None:
     cfg.KRC.MEMORY_GATE = False
     # Above 0, each site ends with one network, in which the memory model has this share.
     cfg.KRC.MERGE = 0.0
-    # A site's new classifier rows: "centroids" of unit-length embeddings, or as "published".
-    cfg.KRC.NEW_CLASSES = "centroids"
     # Also train each site alone, for Eq. 12.
     cfg.KRC.FORWARD_TRANSFER = False
     # The entry that scores a site, when it is not the site's own. Meant for PER_SITE.
@@ -103,7 +101,6 @@ KEYS = Keys(
     add=_add,
     choices={
         "KRC.REFERENCE": ("exemplars", "source", "none"),
-        "KRC.NEW_CLASSES": ("centroids", "published"),
         "MODEL.LOSSES.REHEARSAL.TRIPLET": ("soft", "hinge"),
     },
     ranges={
@@ -153,7 +150,6 @@ KEYS = Keys(
     parts={"KRC.EXEMPLARS.SELECTOR": "EXEMPLAR_SELECTOR_REGISTRY"},
     site_rules=("KRC.PER_SITE",),
     never_ignored=("KRC.FROM_RUN",),  # starting afresh is never what was meant
-    conventions=("KRC.NEW_CLASSES",),
     private=under("KRC", "FROM_RUN PER_SITE SITE_TEST"),
     models=("reidbridge.krc.pair",),
 )

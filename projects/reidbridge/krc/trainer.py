@@ -26,7 +26,6 @@ from reidbridge.registry import TRAINER_REGISTRY
 
 logger = logging.getLogger(__name__)
 
-_FIRST_DEVIATION = 0.001
 _GATE_IMAGES = 2000  # at most, of the earlier sites and of the newest
 
 
@@ -75,20 +74,6 @@ class KRCTrainer(SiteTrainer):
         remembered = sum(record.had_memory for record in self.progress.history)
         self.model.consolidate(1 / (remembered + 1) if self.cfg.KRC.MODEL_CONSOLIDATION else 1)
         super().start_site(site)
-        if self.cfg.KRC.NEW_CLASSES == "published" and site.current.labelled:
-            self._start_classes_as_published(site)
-
-    def _start_classes_as_published(self, site: Site) -> None:
-        """Small random rows at the first site, and later the centroids of unscaled embeddings."""
-        working, first_class = self.model.working, self.first_class(site)
-        if not site.number:
-            rng = generator(site.cfg, Purpose.CLASSIFIER, site.number)
-            rows = rng.normal(0, _FIRST_DEVIATION, working.heads.weight.shape)
-            working.heads.weight.detach().copy_(torch.from_numpy(rows))
-            return
-        embeddings, labels = self.embed(working, site.current), torch.from_numpy(self.classes(site))
-        for network in filter(None, (working, self.model.memory)):
-            network.heads.write_centroids(embeddings, labels, first_class)
 
     def is_taught(self, site: Site) -> bool:
         return site.number > 0

@@ -92,7 +92,7 @@ def _write(network: Network, weights: Path, config: Path) -> list[str]:
         )
     if len(network.encoder.networks) > 1:
         caveats.append(
-            "fast-reid holds one network, so this is KRC's working model without the memory model"
+            "fast-reid holds one network, so this is the working model without the memory model"
         )
 
     if isinstance(network.encoder, JoinedEncoder):

@@ -43,7 +43,7 @@ class HybridHead(EmbeddingHead):
     def from_config(cls, cfg: CfgNode) -> dict[str, Any]:
         check_choice("MODEL.HEADS.CLS_LAYER", cfg.MODEL.HEADS.CLS_LAYER, any_softmax.__all__)
         check_choice("MODEL.HEADS.POOL_LAYER", cfg.MODEL.HEADS.POOL_LAYER, pooling.__all__)
-        return super().from_config(cfg) | {"neck_bias": cfg.MODEL.HEADS.get("NECK_BIAS", False)}
+        return super().from_config(cfg) | {"neck_bias": cfg.MODEL.HEADS.NECK_BIAS}
 
     def embed(self, maps: Tensor) -> tuple[Tensor, Tensor]:
         """[N, C, H, W] to the features for metric losses and the embeddings after the neck."""

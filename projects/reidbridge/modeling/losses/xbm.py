@@ -21,7 +21,8 @@ class XBMLoss(LossHead):
 
     `stale` says what re-clustering does to the current site's entries: "keep" their old cluster
     ids, "drop" them, or "relabel" them with their images' new ids.
-    `normalise` and `hard` choose the distance and the mining, as in `TripletLoss`.
+    `normalise` and `hard` choose the distance and the mining, as in `TripletLoss`. Unless it `wraps`,
+    a batch that does not fit takes the last places, as in IDM's code.
     """
 
     features: Tensor  # [size, F]
@@ -39,10 +40,11 @@ class XBMLoss(LossHead):
         weight: float = 1.0,
         normalise: bool = False,
         hard: bool = True,
+        wraps: bool = True,
     ) -> None:
         super().__init__()
         self.margin, self.ratio, self.stale, self.weight = margin, ratio, stale, weight
-        self.normalise, self.hard = normalise, hard
+        self.normalise, self.hard, self.wraps = normalise, hard, wraps
         self.register_buffer("features", torch.zeros(0, 0))
         self.register_buffer("labels", torch.zeros(0, dtype=torch.int64))
         self.register_buffer("indices", torch.zeros(0, dtype=torch.int64))
@@ -55,6 +57,7 @@ class XBMLoss(LossHead):
             "margin": cfg.MODEL.LOSSES.TRI.MARGIN,
             "ratio": options.RATIO,
             "stale": options.STALE,
+            "wraps": options.WRAP,
             "weight": options.SCALE,
             "normalise": cfg.MODEL.LOSSES.TRI.NORM_FEAT,
             "hard": cfg.MODEL.LOSSES.TRI.HARD_MINING,
@@ -81,13 +84,14 @@ class XBMLoss(LossHead):
 
     @torch.no_grad()
     def enqueue(self, features: Tensor, labels: Tensor, indices: Tensor) -> None:
-        """As in the authors' code, a batch that does not fit takes the last places."""
-        last_start = len(self.labels) - len(labels)
-        places = self.cursor.clamp_max(last_start) + torch.arange(len(labels), device=labels.device)
+        size, count = len(self.labels), len(labels)
+        first = self.cursor if self.wraps else self.cursor.clamp_max(size - count)
+        places = (first + torch.arange(count, device=labels.device)) % size
         self.features.index_copy_(0, places, features)
         self.labels.index_copy_(0, places, labels)
         self.indices.index_copy_(0, places, indices)
-        self.cursor.copy_((self.cursor + len(labels)) * (self.cursor <= last_start))
+        after = self.cursor + count
+        self.cursor.copy_(after % size if self.wraps else after * (after <= size))
 
     def forward(self, outputs: Outputs) -> dict[str, Tensor]:
         if not self.ratio:

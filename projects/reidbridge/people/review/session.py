@@ -42,6 +42,8 @@ class Session:
         version: changes with the answers, so that a page which shows an older question is noticed.
     """
 
+    question: Question | None
+
     def __init__(self, site: Path, embedder: Embedder) -> None:
         self.site, self._path, self._index = site, site / ANSWERS, index_path(site, embedder)
         if (census := take_census(site, embedder)) is None:

@@ -52,10 +52,12 @@ def test_the_mixer_matches_the_authors(given):
 
 @pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize(("kind", "collapses"), [(LearnedMixer, True), (BalancedMixer, False)])
-def test_only_the_plain_mixer_collapses_and_always_onto_the_source(kind, collapses, seed):
+def test_only_the_plain_mixer_collapses_and_onto_the_source_if_it_starts_there(
+    kind, collapses, seed
+):
     """With a linear network after the mixer, Eq. 7 is 2a(1 - a) times the parents' distance."""
     torch.manual_seed(seed)
-    mixer = kind(channels=64)
+    mixer = kind(channels=64, source_bias=1.0)
     optimizer = torch.optim.Adam(mixer.parameters(), 3.5e-4)
     for _ in range(150):
         factors = mixer(*(2 + torch.randn(2, 32, 64, 4, 2).relu()))

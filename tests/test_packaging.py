@@ -37,6 +37,8 @@ def test_the_wheel_brings_fastreid_its_configs_and_its_template(tmp_path):
     )
     assert list(packages.glob("reidbridge/_vendor/fastreid-1.4.0.dist-info/**/LICENSE*"))
 
+    assert len([*packages.glob("reidbridge/people/**/*.[hjc][ts]*")]) == 5  # the pages' files
+
     short = ["SOLVER.MAX_EPOCH", "1", "SOLVER.ITERS_PER_EPOCH", "1"]
     run(command, "train", "--config-file", "configs/IDM/quickstart.yml", *short, cwd=tmp_path)
     assert_map_is_the_models(tmp_path / "logs/IDM/quickstart", "GeneratedSubway")

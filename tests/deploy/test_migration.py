@@ -58,7 +58,6 @@ def test_directions_that_the_pictures_do_not_show_are_kept(before, after):
 def test_a_gallery_outlives_its_crops(site, datasets, tmp_path):
     """The new model is a pair, of twice the width."""
     keys = {"MODEL.BN.RUNNING": "all", "MODEL.HEADS.NEW_CLASSES": "centroids"}
-    keys |= {"SOLVER.WARMUP_METHOD": "linear"}
     first_site = train(KRC, tmp_path / "old", keys | {"DATASETS.NAMES": "small/viper"})
     krc_run, gallery = train(KRC, tmp_path / "new", keys), tmp_path / "old.npz"
     succeeds("embed", first_site, site / "bounding_box_test", "-o", gallery)

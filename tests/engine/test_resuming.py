@@ -151,3 +151,13 @@ def test_a_diverged_model_gives_no_rows_matches_or_export(run, site):
     ):
         assert "diverged" in refuses(*words)
     assert not list(run.glob("out.*"))
+
+
+@pytest.mark.parametrize("config", [IDM, KRC])
+def test_a_run_from_before_the_authors_conventions_resumes_without_them(config, tmp_path):
+    earlier = {"VERSION": 1, "MODEL.BN.RUNNING": "all", "INPUT.REA.BOXES": "torchvision"}
+    earlier |= {"MODEL.HEADS.NECK_BIAS": False, "MODEL.HEADS.NEW_CLASSES": "centroids"}
+    one_site = {"DATASETS.NAMES": "small/viper"}
+    stopped = train(config, tmp_path / "stopped", earlier | one_site | {"SOLVER.MAX_EPOCH": 1})
+    train(config, stopped, one_site, "--resume")
+    assert_same_weights(stopped, train(config, tmp_path / "unbroken", earlier | one_site))

@@ -1,6 +1,7 @@
 import pytest
 import torch
 import torch.nn.functional as F
+from scipy import stats
 
 from references import assert_matches, authors
 from reidbridge import REID_HEADS_REGISTRY, Outputs, load_config
@@ -80,3 +81,17 @@ def test_rehearsal_honours_the_keys_of_its_two_losses(normalise, hard):
         "loss_exemplar_triplet": 5 * F.relu(positive - negative + 0.3).mean(),
     }
     torch.testing.assert_close(losses, expected, rtol=1e-3, atol=0)
+
+
+def test_feature_replay_is_the_exemplars_cosine_distance_after_standardising():
+    own, taught = torch.randn(2, 8, 6, generator=torch.Generator().manual_seed(0))
+    labels, head = torch.arange(8), REID_HEADS_REGISTRY.get("FeatureReplayLoss")(weight=1 / 15)
+
+    def loss(rows, teachers):
+        teacher = Outputs(teachers, teachers, teachers, labels, labels, labels, 4)
+        return head(Outputs(rows, rows, rows, labels, labels, labels, 4, teacher=teacher))
+
+    left, right = (torch.tensor(stats.zscore(side[:4].numpy())) for side in (own, taught))
+    expected = 1 - (F.normalize(left) * F.normalize(right)).sum(1).mean()
+    assert_matches(loss(own, taught)["loss_replay"], expected)
+    assert loss(torch.cat([3 * taught[:4] + 1, own[4:]]), taught)["loss_replay"] < 1e-6

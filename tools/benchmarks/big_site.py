@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import time
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from unittest import mock
@@ -20,8 +21,9 @@ from reidbridge.tables import as_csv
 CAMERAS, TRACKS_OF_A_PERSON, CROPS = 20, 5, 8
 
 
-def write_site(site: Path, count: int, embedder: Embedder) -> None:
+def write_site(site: Path, count: int, model: Path) -> None:
     """A track's first crop is a file of its own, and the others are shared."""
+    embedder = Embedder(model)
     rng, width = np.random.default_rng(0), embedder.runtime.width
     people, cameras = (
         rng.integers(count // TRACKS_OF_A_PERSON, size=count),
@@ -73,10 +75,11 @@ def main() -> None:
     args = parser.parse_args()
     with TemporaryDirectory() as scratch:
         (site := args.keep or Path(scratch)).mkdir(exist_ok=True)
-        write_site(site, args.tracks, embedder := Embedder(args.model))
+        with ProcessPoolExecutor(1) as apart:  # or its memory would count as the commands'
+            apart.submit(write_site, site, args.tracks, args.model).result()
         timed("link", args.model, site)
         timed("search", args.model, "--gallery", site, "--query", site / "query.jpg", "--top", 3)
-        session, times = Session(site, embedder), []
+        session, times = Session(site, Embedder(args.model)), []
         for _ in range(200):
             if session.question:
                 started = time.process_time()

@@ -15,8 +15,10 @@ from scipy.optimize import linear_sum_assignment
 from reidbridge import Embedder
 from reidbridge.data.crops import numbered
 from reidbridge.people.census import take_census
+from reidbridge.people.index import index_of
 from reidbridge.people.review.questions import CANDIDATES, TO_TEACH, Question
 from reidbridge.people.review.session import Session
+from reidbridge.people.scoring import RankOne, best_matches, drawn_tracks
 from reidbridge.people.tracks import Track
 
 WRONG = 1 / 20
@@ -66,6 +68,7 @@ def main() -> None:
     parser.add_argument("--truth", type=Path, help="camera,track,person; default: Market's names")
     parser.add_argument("--questions", type=int, nargs="+", default=[0], help="when to score")
     parser.add_argument("--random", action="store_true", help="ask about tracks at random")
+    parser.add_argument("--score", type=Path, nargs="+", default=[], metavar="MODEL")
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
     embedder, rng = Embedder(args.model), np.random.default_rng(args.seed)
@@ -80,6 +83,12 @@ def main() -> None:
         if session.question and asked < max(args.questions):
             answer(session, truth, rng)
     print(session.gains())
+    person = dict(zip(session.linker.place, truth, strict=True))
+    for model in args.score:
+        matches = best_matches(index_of(args.site, Embedder(model)), [*person])
+        true = 100 * np.mean([person[track] == person[match] for track, match in matches.items()])
+        drawn = {track: matches[track] for track in drawn_tracks(session.answers)}
+        print(f"{model}: true Rank-1 {true:.0f}%; answered {RankOne.of(drawn, session.known)}")
 
 
 if __name__ == "__main__":

@@ -3,10 +3,13 @@
 import argparse
 from pathlib import Path
 
+from reidbridge.cli.arguments import add_import_argument
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("run_dir", type=Path, metavar="RUN_DIR")
     parser.add_argument("--no-photos", action="store_true", help="leave out all pictures of people")
+    add_import_argument(parser)
 
 
 def run(args: argparse.Namespace) -> None:

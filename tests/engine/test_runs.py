@@ -11,9 +11,11 @@ from fastreid.engine import HookBase
 import reidbridge
 from references import assert_matches
 from reidbridge.checkpoint import run_folder
+from reidbridge.checkpoint.format import Checkpoint
 from reidbridge.cli import main
 from reidbridge.engine import step
 from reidbridge.engine.solver import learning_rate
+from reidbridge.errors import UserError
 from scores import assert_map_is_the_models
 from support import (
     IDM,
@@ -91,6 +93,20 @@ def test_a_folder_in_use_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(run_folder, "_LOCK_WAIT_SECONDS", 0)
     with filelock.FileLock(tmp_path / ".lock"):
         assert "Another process" in refusal(IDM, tmp_path, {}, "--resume")
+
+
+def test_a_disk_that_fills_within_a_checkpoint_is_named(idm_run, tmp_path, monkeypatch):
+    class Small(io.BytesIO):
+        def write(self, content):
+            if self.tell() > 1000:
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+            return super().write(content)
+
+    saved = Checkpoint.load(idm_run / "run_state.pth")
+    with monkeypatch.context() as patch, pytest.raises(UserError, match="No space left"):
+        patch.setattr(type(tmp_path), "open", lambda *_: Small())
+        saved.save(tmp_path / "model.pth")
+    assert not list(tmp_path.iterdir())
 
 
 def test_a_full_disk_loses_nothing(idm_run, tmp_path, monkeypatch):
@@ -218,6 +234,7 @@ def test_bfloat16_follows_float32_with_float32_losses(config, tmp_path, monkeypa
     assert torch.tensor(reduced).bfloat16().item() != reduced
 
 
+@pytest.mark.slow
 def test_a_compiled_backbone_is_whole_graphs_with_the_same_weights(tmp_path, monkeypatch):
     real = torch.compile
     monkeypatch.setattr(

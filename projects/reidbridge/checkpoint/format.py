@@ -1,6 +1,5 @@
 """The checkpoint format; docs/reference.md describes it."""
 
-import io
 from collections.abc import Iterable
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
@@ -13,7 +12,7 @@ from reidbridge.config import CfgNode, parse_config
 from reidbridge.data.crops import digest_of
 from reidbridge.data.pool import Listed
 from reidbridge.errors import IMPORT_ADVICE, UserError, some
-from reidbridge.files import check_version, write_bytes
+from reidbridge.files import atomic_write, check_version
 from reidbridge.modeling.weights.files import State, member_state, read_weight_file
 
 CHECKPOINT_VERSION = 3
@@ -168,9 +167,11 @@ class Checkpoint:
             "solver": self.solver,
             "guide": self.guide,
         }
-        buffer = io.BytesIO()  # torch reports a full disk as a stream error without its cause
-        torch.save(content, buffer)
-        write_bytes(path, buffer.getbuffer())
+        with atomic_write(path) as file:
+            try:
+                torch.save(content, file)
+            except RuntimeError as error:  # after a full disk, torch fails again as it closes
+                raise error.__context__ or error from None
 
     def restore(self, model: nn.Module) -> None:
         """Load a model of the same config exactly. Loss heads' state counts within a site only."""

@@ -23,7 +23,7 @@ _CUT_BELOW = 0.3  # of the cosine across a usual track's weakest gap
 _JOIN_ABOVE = 2.0  # deviations of strangers' cosines, above their median
 _OF_OWN_HALVES = 0.5
 _PRIOR_TRACKS = 4  # at the mean of all cameras, in each camera's mean
-_STRANGER_PAIRS = 20_000
+_STRANGER_PAIRS, _PAIR_CHUNKS = 20_000, 20  # all at once, their rows would take 0.5 GB
 _QUARTILE_GAP = 1.349  # in deviations of a normal distribution
 _MOST_COMPARED = 2048  # pieces of one cluster
 _RIVALRY = 1.0  # what a link loses for each of its ends, per unit by which a rival is better
@@ -134,7 +134,8 @@ def _stranger_bar(looks: np.ndarray, cameras: np.ndarray) -> float:
     right = order[(sizes.cumsum() - sizes)[cameras[left]] + rng.integers(sizes[cameras[left]])]
     if not (apart := left != right).any():
         return -1.0
-    cosines = np.einsum("ij,ij->i", looks[left[apart]], looks[right[apart]])
+    chunks = np.array_split(np.stack([left, right])[:, apart], _PAIR_CHUNKS, axis=1)
+    cosines = np.concatenate([np.einsum("ij,ij->i", *looks[pairs]) for pairs in chunks])
     low, median, high = np.quantile(cosines, [0.25, 0.5, 0.75])
     return float(median + _JOIN_ABOVE * (high - low) / _QUARTILE_GAP)
 

@@ -21,8 +21,8 @@ class XBMLoss(LossHead):
 
     `stale` says what re-clustering does to the current site's entries: "keep" their old cluster
     ids, "drop" them, or "relabel" them with their images' new ids.
-    `normalise` and `hard` choose the distance and the mining, as in `TripletLoss`. Unless it `wraps`,
-    a batch that does not fit takes the last places, as in IDM's code.
+    `normalise` and `hard` choose the distance and the mining, as in `TripletLoss`. Unless it
+    `wraps`, a batch that does not fit takes the last places, as in IDM's code.
     """
 
     features: Tensor  # [size, F]

@@ -91,6 +91,7 @@ def test_a_name_is_found_however_it_is_used(line):
     assert "KRC" in set(words_in(ast.parse(line)))
 
 
+@pytest.mark.slow
 def test_a_new_method_is_one_package_and_a_config_is_read_without_torch(tmp_path):
     copy = shutil.copytree(PACKAGE, tmp_path / "reidbridge")
     (copy / "novel").mkdir()

@@ -50,6 +50,7 @@ def test_icarls_rows_start_without_what_all_embeddings_share():
     torch.testing.assert_close(head.weight.detach(), F.normalize(people - people.mean(0)))
 
 
+@pytest.mark.slow
 def test_a_new_process_embeds_with_icarls_head(site, tmp_path):
     run = train("configs/baselines/icarl_cpu_small.yml", tmp_path / "run")
     words = ["embed", run, site / "query", "-o", tmp_path / "rows.npz"]

@@ -114,6 +114,7 @@ def test_a_missing_benchmark_shows_the_tree_and_where_it_looked(
     assert all(part in message for part in (expected, str(tmp_path), "FASTREID_DATASETS"))
 
 
+@pytest.mark.slow
 def test_the_subsets_tool(datasets, tmp_path, monkeypatch):
     root = shutil.copytree(datasets, tmp_path / "data", ignore=shutil.ignore_patterns("small"))
     monkeypatch.setenv("FASTREID_DATASETS", str(root))

@@ -2,6 +2,7 @@ import sys
 
 import numpy as np
 import onnxruntime
+import pytest
 import torch
 from PIL import Image
 
@@ -53,6 +54,7 @@ def test_an_export_that_fails_its_check_is_not_written(tmp_path, monkeypatch):
     assert not list(run.glob("m.*"))
 
 
+@pytest.mark.slow
 def test_the_own_data_recipe_runs_in_fast_reid_without_reidbridge(site, tmp_path):
     keys = {
         "MODEL.BACKBONE.NAME": "build_resnet_backbone",

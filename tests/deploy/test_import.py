@@ -80,6 +80,7 @@ def test_it_is_searched_and_scored(guide, site, tmp_path):
     assert scores["mAP"] == pytest.approx(100 * np.mean(precisions))
 
 
+@pytest.mark.slow
 def test_a_torchreid_checkpoint_keeps_its_last_layer(crops, tmp_path):
     torch.manual_seed(0)
     backbone = OSNet([OSBlock] * 3, [2, 2, 2], [16, 64, 96, 128], "BN")

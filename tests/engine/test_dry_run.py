@@ -45,6 +45,7 @@ def test_the_time_adds_up_steps_clusterings_and_scorings(tmp_path, monkeypatch):
     assert f"about {hours // 24} days, {hours % 24}:0" in output
 
 
+@pytest.mark.slow
 def test_it_follows_a_resumed_or_continued_run_and_leaves_it_alone(idm_run, krc_run, tmp_path):
     run = shutil.copytree(idm_run, tmp_path / "run")
     before = snapshot(run)

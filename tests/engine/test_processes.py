@@ -87,6 +87,7 @@ def test_stream_on_two_of_torchruns_machines(tmp_path):
     assert_same_step(tmp_path / "two", STREAM, tmp_path, gradient_scale=6)
 
 
+@pytest.mark.slow
 def test_tracks_and_a_guide_in_two_processes(guide, tmp_path):
     keys = ONE_STEP | TRACKED | {"MODEL.GUIDE": guide}
     completes(start(arguments(USL, tmp_path / "two", keys, "--num-gpus", 2)))

@@ -174,6 +174,7 @@ def test_after_a_kill_the_run_is_whole_and_the_same_command_finishes(
     assert last_periodic(run)["progress"]["erased"] == last_periodic(whole)["progress"]["erased"]
 
 
+@pytest.mark.slow
 def test_a_checkpoint_that_sigkill_left_half_written_goes_too(run, krc_run, tmp_path):
     whole = shutil.copytree(krc_run, tmp_path / "whole")
     succeeds("forget", whole, *MARKET_3, "--yes")

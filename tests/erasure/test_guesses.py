@@ -103,6 +103,7 @@ STEPS = st.lists(
 @settings(max_examples=5, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(STEPS)
 @example([("embed", 0), ("forget", 0), ("train", 0), ("migrate", 0), ("embed", 1), ("forget", 1)])
+@pytest.mark.slow
 def test_after_any_sequence_nothing_of_theirs_is_left_and_all_else_is(tmp_path_factory, steps):
     """Each site has its own people, and a copy of one picture from the first site."""
     folder = tmp_path_factory.mktemp("sequence")

@@ -149,6 +149,7 @@ def test_a_register_is_no_class_token_except_in_a_model_that_was_trained_so(vers
     torch.testing.assert_close(backbone(images).flatten(1), expected)
 
 
+@pytest.mark.slow
 def test_the_site_recipe_trains_its_vit_by_stage_and_exports_in_8_bits(site, guide, tmp_path):
     keys = {NAME: VIT, "MODEL.BACKBONE.STRIPES": 2, "SOLVER.LAYER_DECAY": 0.5, "MODEL.GUIDE": guide}
     run = train(USL, tmp_path / "run", SIZE | keys)

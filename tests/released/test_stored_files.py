@@ -188,6 +188,7 @@ def test_an_export_for_fast_reid_replaces_the_old_one_with_its_like():
     torch.testing.assert_close(weights, old_weights)
 
 
+@pytest.mark.slow
 def test_an_onnx_export_replaces_the_old_one():
     old = Path("model.onnx").stat().st_ino
     succeeds("export", "finished", *BACKBONE, "-o", "model.onnx")

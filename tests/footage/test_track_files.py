@@ -12,6 +12,7 @@ from footage.scenes import (
     cuts,
     draw,
     film,
+    listed,
     table,
     walk,
     write_labels,
@@ -66,6 +67,12 @@ def test_a_table_as_it_is_saved(content):
     Path("door.txt").write_bytes(content if isinstance(content, bytes) else content.encode())
     succeeds(*crop())
     assert_shows_the_walkers()
+
+
+def test_a_person_marked_as_hidden_is_not_in_the_index_either():
+    Path("door.txt").write_text(SAVED["occluded in CVAT"])
+    succeeds(*crop())
+    assert {row["track"] for row in listed("site", flawed=True)} == {"1", "2", "3"}
 
 
 def test_options_say_what_a_table_does_not():

@@ -18,6 +18,7 @@ MIN_SIDES = 12, 32  # pixels, of the shorter and the longer
 CROPS_OF_A_TRACK = 8  # at least, as far as it has so many sound boxes
 MOST_COVERED = 0.3  # of a box, by any one other
 LEAST_VISIBLE = 0.5  # where gt.txt says
+_HIDDEN = "hidden"
 STEP = 2  # the widths that a person moves between crops, about a stride
 STILL_BOXES = 10  # a shorter track had no time to move
 MAX_GAP = 30  # frames, after which trackers forget a person
@@ -180,7 +181,7 @@ class Choice:
 
     def _pass_over(self, track: _Track, flaw: str) -> None:
         track.verdicts[flaw] += 1
-        if flaw != _TINY:
+        if flaw not in (_TINY, _HIDDEN):  # such a box does not show its person
             track.offer_spare(track.last, flaw)
 
     def _track_of(self, box: Box) -> _Track:
@@ -200,10 +201,11 @@ class Choice:
         down = min(box.bottom, self.height) - max(box.top, 0)
         if min(across, down) < MIN_SIDES[0] or max(across, down) < MIN_SIDES[1]:
             return _TINY
+        if self.tracks.has_visibility and 0 <= box.visibility < LEAST_VISIBLE:
+            return _HIDDEN
         if min(box.left, box.top, self.width - box.right, self.height - box.bottom) < 1.5:
             return "clipped"  # trackers stop a box at the edge, counting from 0 or from 1
-        hidden = self.tracks.has_visibility and 0 <= box.visibility < LEAST_VISIBLE
-        return "overlapped" if hidden or covered > MOST_COVERED * width * height else None
+        return "overlapped" if covered > MOST_COVERED * width * height else None
 
     def _cut(self, track: _Track, box: Box, flaw: str) -> None:
         across = down = 0.0

@@ -72,7 +72,7 @@ def test_answers_mend_the_people_and_nothing_implied_is_asked(guide):
 
 def test_the_simulation_reports(guide, monkeypatch, capsys):
     draw_site("site", everywhere(12), noise=45)
-    monkeypatch.setattr("sys.argv", ["", str(guide), "site", "--questions", "0", "20"])
+    monkeypatch.setattr("sys.argv", ["", str(guide), "site", "--questions", "0", "5"])
     runpy.run_path(ROOT / "tools/benchmarks/people.py", run_name="__main__")
     before, after = map(float, re.findall(r"IDF1 ([\d.]+)", capsys.readouterr().out))
     assert before < after

@@ -15,12 +15,15 @@ from reidbridge.people.index import Index, unit
 from reidbridge.people.tracks import cameras_of, seen_together
 
 _PRIOR_TRACKS = 4  # in a camera's mean, at that of all cameras; and in that, at 0
-_SHRINKAGE = 0.6  # of a typical leading variance, added to each before whitening
+_SHRINKAGE = 0.45  # of a typical leading variance, added to each before whitening
 _DIMENSIONS, _SAMPLED = 256, 4096
 _TIE_BREAKER = 0.02  # the length of the noise that keeps copies from merging one pair at a time
 _PRIOR_SPREAD = 0.1
 _PER_LOG_ODDS, _OF_RARITY = 0.7, 0.4  # the bar's rise, in deviations of strangers' cosines
-_LEAST_DEVIATION = 0.05  # of the cosines of true links
+# A model with more numbers spreads strangers less, but has lookalikes all the same.
+_USUAL_SPREAD, _OWN_SPREAD_SHARE = 0.09, 0.25
+_WEAKEST_LINK = 3.4  # below the median link, in distances from that to the upper quartile
+_LEAST_DISTANCE = 0.07
 _DOUBT = 1.2  # the factor on the bar, either way, that gives the range of the count
 
 
@@ -55,11 +58,12 @@ class Linker:
             """As many as pass their bars by the most in all."""
             return int(np.cumsum([0, *(tree.similarities - bars)]).argmax())
 
-        least = _least_like(tree.similarities[: merges(self._bar(people))])
+        links = tree.similarities[: merges(self._bar(people))]
         most, taken, fewest = (
-            merges(self._bar(people, factor).clip(least)) for factor in (_DOUBT, 1, 1 / _DOUBT)
+            merges(self._bar(people, factor).clip(_least_like(links, factor)))
+            for factor in (_DOUBT, 1, 1 / _DOUBT)
         )
-        bar = max(float(self._bar(np.array(tree.size - taken))), least)
+        bar = max(float(self._bar(np.array(tree.size - taken))), _least_like(links))
         return Linking(tree.labels(taken)[leaves], bar, tree.size - fewest, tree.size - most)
 
     def regroup(self, rows: np.ndarray, known: Knowledge, bar: float) -> np.ndarray:
@@ -88,12 +92,21 @@ class Linker:
         """It rises with the log odds against a link: with more people, and fewer who return."""
         returns = np.maximum(len(self.tracks) - people, 1)
         log_odds = np.log(people) + _OF_RARITY * np.log(people / returns)
-        return np.tanh(factor * self.spread * _PER_LOG_ODDS * log_odds).clip(0)
+        spread = _USUAL_SPREAD * (self.spread / _USUAL_SPREAD) ** _OWN_SPREAD_SHARE
+        return np.tanh(factor * spread * _PER_LOG_ODDS * log_odds).clip(0)
 
 
-def _least_like(links: np.ndarray) -> float:
-    """Where links are all strong, one far below them is a lookalike's, even among few people."""
-    return max(0, links.mean() - 3 * np.hypot(links.std(), _LEAST_DEVIATION)) if len(links) else 0
+def _least_like(links: np.ndarray, factor: float = 1) -> float:
+    """Where links are strong, as a trained model's are, one far below them is a lookalike's.
+
+    Only the stronger half of the links is measured, since the weaker holds those lookalikes. Few
+    links say little, and leave more room.
+    """
+    if not len(links):
+        return 0
+    median, quartile = np.quantile(links, [0.5, 0.75])
+    distance = max(quartile - median, _LEAST_DISTANCE) * (1 + _PRIOR_TRACKS / len(links))
+    return max(0, median - _WEAKEST_LINK / factor * distance)
 
 
 def _looks(index: Index, cameras: np.ndarray) -> np.ndarray:

@@ -103,6 +103,7 @@ SHIPPED = {
     "configs/baselines/ucir_cpu_small.yml",
     "configs/parts/as_published.yml",
     "configs/parts/cpu_small.yml",
+    "configs/parts/eight_blocks.yml",
     "configs/parts/few_steps.yml",
     "configs/parts/finetune.yml",
     "configs/parts/frugal.yml",

@@ -1,9 +1,7 @@
-# own_data.yml for a CPU: smaller images, and the first two thirds of the network.
+# own_data.yml for a CPU: smaller images and batches, and few steps.
 _BASE_: own_data.yml
 
 MODEL:
-  BACKBONE:
-    BLOCKS: 8
   BN:
     GROUP_SIZE: 32
 
@@ -12,16 +10,21 @@ INPUT:
   SIZE_TEST: [128, 64]
   PADDING:
     SIZE: 4
-  REA:
-    ENABLED: False
+  CJ:
+    ENABLED: True
+    PROB: 1.0
+    BRIGHTNESS: 0.25
+    CONTRAST: 0.0
+    SATURATION: 0.0
+    HUE: 0.0
 
 DATALOADER:
   NUM_WORKERS: 2
 
 SOLVER:
-  LAYER_DECAY: 0.7
+  BASE_LR: 0.0003
   IMS_PER_BATCH: 32
-  MAX_EPOCH: 7
+  MAX_EPOCH: 6
   ITERS_PER_EPOCH: 90
 
 TEST:

@@ -1,9 +1,9 @@
 # own_data_cpu.yml for a tracker on a CPU: smaller, and without the guide. Export it with --int8.
-_BASE_: own_data_cpu.yml
+_BASE_: [own_data_cpu.yml, ../parts/eight_blocks.yml]
 
 MODEL:
   BACKBONE:
-    BLOCKS: 6
+    BLOCKS: 5
     STRIPES: 3
   JOIN_GUIDE: False
 

@@ -23,7 +23,7 @@ _ROWS, _COLUMNS = 8, 6  # of the pixels that are sampled in a box
 _CLEAR_CHANGE = 40  # of 255
 _EMPTY_BELOW, _MOST_EMPTY, _ENOUGH_TO_TELL = 0.1, 1 / 3, 20
 _FEWEST_GROUPS, _STANDARD_ERRORS = 3, 3.0
-_LEAST_GAIN = 0.04  # in the share of a box that holds its person
+_LEAST_GAIN = 0.03  # in the share of a box that holds its person
 
 
 class Correction(NamedTuple):

@@ -70,6 +70,17 @@ def test_answers_mend_the_people_and_nothing_implied_is_asked(guide):
     assert re.search(r"Missed links found: [1-9]", session.gains())
 
 
+def test_a_track_whose_match_is_known_waits_for_those_in_doubt(guide):
+    truth = draw_site("site", everywhere(30, ("door", "hall")), noise=45)
+    session, found = Session(Path("site"), Embedder(guide)), set()
+    for _ in range(20):
+        track, _, purpose = session.question
+        assert purpose == "score" or track not in found
+        answer_truly(session, truth, 1)
+        found = {*session.linker.places(session.known, True).ravel()}
+    assert len(found) > 20
+
+
 def test_the_simulation_reports(guide, monkeypatch, capsys):
     draw_site("site", everywhere(12), noise=45)
     monkeypatch.setattr("sys.argv", ["", str(guide), "site", "--questions", "0", "5"])

@@ -35,6 +35,7 @@ class Crossing(NamedTuple):
     networks: np.ndarray  # [cameras], equal for those to be aligned with each other
     by_nearly_all: bool  # if not, places reserved for other cameras ruin the rows of who stays
     own_camera_first: bool  # even after centring, so that only such places bring in the others
+    unmatched: float  # the share of rows whose best match elsewhere is no better than chance
 
     @property
     def anywhere(self) -> bool:
@@ -122,12 +123,12 @@ def _networks(matched: np.ndarray, eligible: np.ndarray, sizes: np.ndarray) -> n
 
 def _how_widely(
     matches: Matches, cameras: np.ndarray, sizes: np.ndarray, networks: np.ndarray
-) -> tuple[bool, bool]:
-    """The last two fields of `Crossing`."""
+) -> tuple[bool, bool, float]:
+    """The last three fields of `Crossing`."""
     stands_for = sizes[cameras] / np.bincount(cameras)[cameras] / sizes.sum()
     unmatched = stands_for @ (matches.other <= matches.chance)
     far_from_matched = stands_for @ (matches.other < np.median(matches.other) / 2)
     first_elsewhere = stands_for @ (matches.other > matches.own)
     by_size = stands_for @ (1 - sizes / np.bincount(networks, sizes)[networks])[cameras]
     nearly_all = unmatched <= _MOST_UNMATCHED and far_from_matched <= _MOST_FAR_FROM_MATCHED
-    return bool(nearly_all), bool(first_elsewhere < _OWN_CAMERA_FIRST * by_size)
+    return bool(nearly_all), bool(first_elsewhere < _OWN_CAMERA_FIRST * by_size), float(unmatched)

@@ -20,6 +20,7 @@ from reidbridge.registry import CLUSTERER_REGISTRY
 APPROXIMATE_ABOVE = 100_000
 # As the radius grows, clusters first form and then merge. Below these, settled ones only split.
 _RADII = (0.45, 0.5, 0.55, 0.6)
+_FEW_UNMATCHED = 0.1
 
 Column = Tensor | np.ndarray | Sequence[Any]
 
@@ -59,7 +60,7 @@ def pseudo_labels(
         centre: subtract each camera's mean feature, among the cameras that people cross.
         camera_aware: do that, and use the camera-aware distance if nearly everybody crosses.
         assume_crossing: apply each of those two as published, to all cameras and without evidence.
-        approximate: search with faiss's inverted file. The default is above 100,000 rows.
+        approximate: search with faiss's inverted file. The default on a CPU, above 100,000 rows.
         distributed: share the search among the ranks, which must all make the same call.
 
     Returns:
@@ -82,7 +83,7 @@ def pseudo_labels(
         points = points[kept]
         codes = None if codes is None else _camera_codes(codes[kept], points)
     if approximate is None:
-        approximate = len(points) > APPROXIMATE_ABOVE
+        approximate = len(points) > APPROXIMATE_ABOVE and points.is_cpu
     search = approximate_neighbours if approximate else exact_neighbours
 
     def view(points: Tensor, cameras: Tensor | None = None) -> graph.View:
@@ -105,8 +106,8 @@ def pseudo_labels(
         labels = graph.reconciled_clusters(view(points), view(aligned), radii, min_samples)
     if pieces is None:
         return labels[stand_ins]
-    all_cross = assume_crossing or bool(survey and survey.anywhere and survey.by_nearly_all)
-    return pieces.labels(labels[stand_ins], all_return=all_cross)
+    most_cross = bool(survey and survey.anywhere and survey.unmatched <= _FEW_UNMATCHED)
+    return pieces.labels(labels[stand_ins], most_cross or assume_crossing)
 
 
 def _pieces(

@@ -13,6 +13,9 @@ from scipy.spatial.distance import squareform
 from sklearn.preprocessing import normalize
 from torch import Tensor
 
+from reidbridge.clustering.agglomeration import components, group_means
+from reidbridge.clustering.matching import SAMPLED, candidates, match_chances, whitening
+from reidbridge.data.crops import thinned
 from reidbridge.data.sampler import rows_by_label
 from reidbridge.data.tracks import Tracks
 
@@ -28,6 +31,8 @@ _QUARTILE_GAP = 1.349  # in deviations of a normal distribution
 _MOST_COMPARED = 2048  # pieces of one cluster
 _RIVALRY = 1.0  # what a link loses for each of its ends, per unit by which a rival is better
 _NEVER = 1e9
+_CANDIDATES, _TIMES_CHANCE = 16, 1.3
+_EVEN_ODDS, _TEMPERATURE = 0.3, 0.06  # of a match's cosine, as shares of a usual link's
 
 
 class Pieces:
@@ -62,18 +67,18 @@ class Pieces:
         self.rows = torch.from_numpy(normalize(rows)).to(points.device)
         self.cameras = self._seen_by[self.owners]
 
-    def labels(self, of_rows: np.ndarray, all_return: bool = False) -> np.ndarray:
+    def labels(self, of_rows: np.ndarray, most_cross: bool = False) -> np.ndarray:
         """[N] from the rows' [M]. An unlinked piece is a class, or as a single crop -1.
 
         A distance that goes by ranks also joins strangers who have no nearer neighbour. So linked
-        pieces must be more alike than strangers are, and unless everybody is known to return
-        (`all_return`), half as alike as the two halves of a track.
+        pieces must be more alike than strangers are, and half as alike as the two halves of a
+        track. Where most people pass several cameras, the rest are then matched one to one.
         """
-        bar = _stranger_bar(self._looks, self._seen_by)
-        if not all_return:
-            bar = max(bar, _OF_OWN_HALVES * self._own_halves)
+        bar = max(_stranger_bar(self._looks, self._seen_by), _OF_OWN_HALVES * self._own_halves)
         clusters = _commonest(of_rows, self.owners)
         people = self._split(clusters, bar)
+        if most_cross:
+            people = self._matched(np.unique(people, return_inverse=True)[1])
         labels = people[self._pieces.numbers]
         is_class = np.bincount(labels) > 1
         return np.where(is_class[labels], is_class.cumsum()[labels] - 1, -1)
@@ -89,6 +94,30 @@ class Pieces:
                     tree = hierarchy.linkage(squareform(distances, checks=False), "average")
                     people[pieces] = pieces[hierarchy.fcluster(tree, 1 - bar, "distance") - 1]
         return people
+
+    def _matched(self, people: np.ndarray) -> np.ndarray:
+        """Join, in pairs, the people who have been seen in none of each other's cameras.
+
+        Two sightings of one person that stay apart would be trained apart, and never be linked.
+        Nobody is joined unless their best matches beat chance, which is what their negatives find.
+        """
+        looks = normalize(self._looks @ whitening(thinned(self._looks, SAMPLED)))
+        means, sizes = group_means(looks, people), np.bincount(people)
+        links = (sizes * (means**2).sum(1) - 1)[sizes > 1] / (sizes[sizes > 1] - 1)  # mean cosines
+        means, seen = normalize(means), np.zeros((len(means), self._seen_by.max() + 1), np.float32)
+        seen[people, self._seen_by] = 1
+        (others, cosines), (_, chance) = (
+            candidates(asked, means, min(_CANDIDATES, len(means)), lambda n: seen[n] @ seen.T > 0)
+            for asked in (means, -means)
+        )
+        listed, able = others >= 0, others[:, 0] >= 0
+        if not (len(links) and able.any()):
+            return people
+        if np.median(cosines[able, 0]) < _TIMES_CHANCE * abs(np.median(chance[able, 0])):
+            return people
+        ends = np.stack([listed.nonzero()[0], others[listed]])
+        log_odds = (cosines[listed] / max(np.median(links), 0.1) - _EVEN_ODDS) / _TEMPERATURE
+        return components(ends.T[match_chances(ends, log_odds) > 0.5], len(means))[people]
 
     def _contested_cosines(self, pieces: np.ndarray) -> np.ndarray:
         """[n, n], lowered where a piece has a better match in the other's camera, as in CSLS.

@@ -10,20 +10,19 @@ from typing import NamedTuple
 import numpy as np
 
 from reidbridge.clustering.agglomeration import average_linkage, components
+from reidbridge.clustering.matching import SAMPLED, whitening
 from reidbridge.data.answers import Knowledge
 from reidbridge.people.index import Index, unit
 from reidbridge.people.tracks import cameras_of, seen_together
 
 _PRIOR_TRACKS = 4  # in a camera's mean, at that of all cameras; and in that, at 0
-_SHRINKAGE = 0.45  # of a typical leading variance, added to each before whitening
-_DIMENSIONS, _SAMPLED = 256, 4096
 _TIE_BREAKER = 0.02  # the length of the noise that keeps copies from merging one pair at a time
 _PRIOR_SPREAD = 0.1
 _PER_LOG_ODDS, _OF_RARITY = 0.7, 0.4  # the bar's rise, in deviations of strangers' cosines
 # A model with more numbers spreads strangers less, but has lookalikes all the same.
 _USUAL_SPREAD, _OWN_SPREAD_SHARE = 0.09, 0.25
 _WEAKEST_LINK = 3.4  # below the median link, in distances from that to the upper quartile
-_LEAST_DISTANCE = 0.07
+_LEAST_DISTANCE, _FEW_LINKS = 0.07, 4
 _DOUBT = 1.2  # the factor on the bar, either way, that gives the range of the count
 
 
@@ -105,7 +104,7 @@ def _least_like(links: np.ndarray, factor: float = 1) -> float:
     if not len(links):
         return 0
     median, quartile = np.quantile(links, [0.5, 0.75])
-    distance = max(quartile - median, _LEAST_DISTANCE) * (1 + _PRIOR_TRACKS / len(links))
+    distance = max(quartile - median, _LEAST_DISTANCE) * (1 + _FEW_LINKS / len(links))
     return max(0, median - _WEAKEST_LINK / factor * distance)
 
 
@@ -116,30 +115,20 @@ def _looks(index: Index, cameras: np.ndarray) -> np.ndarray:
         sums += np.float32(cameras[part] == np.arange(len(counts))[:, None]) @ rows
     overall = sums.sum(0) / (len(cameras) + _PRIOR_TRACKS)
     means = ((sums + _PRIOR_TRACKS * overall) / (counts + _PRIOR_TRACKS)).astype(np.float32)
-    sample = np.sort(rng.permutation(len(cameras))[:_SAMPLED])
-    whitening = _whitening(
-        unit(unit(index.rows[sample].astype(np.float32)) - means[cameras[sample]])
-    )
-    looks = np.empty((len(cameras), whitening.shape[1]), np.float32)
+    sample = np.sort(rng.permutation(len(cameras))[:SAMPLED])
+    axes = whitening(unit(unit(index.rows[sample].astype(np.float32)) - means[cameras[sample]]))
+    looks = np.empty((len(cameras), axes.shape[1]), np.float32)
     for part, rows in index.blocks():
         noise = unit(rng.standard_normal(looks[part].shape, np.float32))
-        looks[part] = unit(unit((rows - means[cameras[part]]) @ whitening) + _TIE_BREAKER * noise)
+        looks[part] = unit(unit((rows - means[cameras[part]]) @ axes) + _TIE_BREAKER * noise)
     return looks
-
-
-def _whitening(rows: np.ndarray) -> np.ndarray:
-    """[D, d]. It plays down the few directions, such as light, in which all tracks vary."""
-    _, lengths, axes = np.linalg.svd(rows, full_matrices=False)
-    variances = lengths**2
-    typical = variances @ variances / variances.sum()
-    return (axes.T / np.sqrt(variances + _SHRINKAGE * typical))[:, :_DIMENSIONS]
 
 
 def _spread(looks: np.ndarray, together: np.ndarray) -> float:
     """From pairs that are strangers: those with a negative cosine, and those seen together."""
     sample = looks[:: -(-len(looks) // 1024)]
     cosines = (sample @ sample.T)[np.triu_indices(len(sample), 1)]
-    beside = np.einsum("kd,kd->k", *looks[together[:: len(together) // _SAMPLED + 1].T])
+    beside = np.einsum("kd,kd->k", *looks[together[:: len(together) // SAMPLED + 1].T])
     strangers = np.concatenate([cosines[cosines < 0], beside, [_PRIOR_SPREAD]])
     return float(np.sqrt(np.mean(strangers**2)))
 

@@ -9,6 +9,7 @@ from scipy import sparse
 from scipy.special import expit
 
 from reidbridge.clustering.agglomeration import components
+from reidbridge.clustering.matching import candidates, match_chances
 from reidbridge.data.answers import TO_SCORE, Answer, Knowledge, TrackKey, latest
 from reidbridge.data.crops import digest_of
 from reidbridge.people.index import Index, stored_indexes
@@ -19,7 +20,11 @@ CANDIDATES = 8
 TO_TEACH = "teach"
 _RANDOM_EVERY = 5  # questions
 _NEIGHBOURS = 32  # of a track, from which its candidates come
-_TRACKS_AT_ONCE, _DRAWN_AT_ONCE = 4096, 256
+_TRACKS_AT_ONCE, _DRAWN_AT_ONCE = 1024, 256
+# A pair's odds are even at this share of link's bar, and grow e-fold with this share of the
+# deviation of strangers' cosines.
+_EVEN_ODDS, _TEMPERATURE = 0.3, 0.3
+_CONFIRMED = 30  # log odds
 _MODELS = 6  # whose best matches a random question shows
 
 
@@ -82,18 +87,34 @@ class Questions:
         return None
 
     def _most_telling(self, settled: "_Settled", people: np.ndarray, bar: float) -> Question | None:
-        """The track whose candidates are expected to correct the most links."""
-        tracks, others = self._pool[:, None], self._neighbours[self._pool]
-        is_open = settled.are_open(tracks, others)
-        shown = is_open & (is_open.cumsum(1) <= CANDIDATES)
-        same = expit((self._cosines[self._pool] - bar) / self.linker.spread)
-        wrong = np.where(people[tracks] == people[others], 1 - same, same)
-        worth = np.where(shown.any(1), (wrong * shown).sum(1), -1)
-        if worth.max() < 0:
+        """The track whose likeliest candidates leave the most doubt."""
+        others = self._neighbours[self._pool]
+        is_open = settled.are_open(self._pool[:, None], others)
+        if not is_open.any():
             return None
-        track = int(self._pool[worth.argmax()])
-        candidates = settled.open_among(track, self._neighbours[track].tolist())
-        return Question(track, candidates[:CANDIDATES], TO_TEACH)
+        chances = np.full(others.shape, -1.0)
+        chances[is_open] = self._chances(is_open, settled.confirmed, people, bar)
+        order = np.argsort(-chances, 1, kind="stable")
+        shown = np.take_along_axis(chances, order[:, :CANDIDATES], 1).clip(0)
+        row = np.where(is_open.any(1), (shown * (1 - shown)).sum(1), -1).argmax()
+        track, likely = int(self._pool[row]), others[row, order[row]].tolist()
+        return Question(track, settled.open_among(track, likely)[:CANDIDATES], TO_TEACH)
+
+    def _chances(
+        self, is_open: np.ndarray, confirmed: np.ndarray, people: np.ndarray, bar: float
+    ) -> np.ndarray:
+        """For each open pair of a track and a neighbour, the chance that they are one person.
+
+        A person of one camera is at most one of those of another, so their matches compete.
+        """
+        tracks, places = self._pool[is_open.nonzero()[0]], is_open.nonzero()[1]
+        margins = self._cosines[tracks, places] - _EVEN_ODDS * bar
+        own_odds = margins / (_TEMPERATURE * self.linker.spread)
+        pairs = np.hstack([[tracks, self._neighbours[tracks, places]], confirmed.T])
+        cameras, count = self.linker.cameras[pairs], self.linker.cameras.max() + 1
+        ends = (people[pairs] * count + cameras) * count + cameras[::-1]
+        log_odds = np.concatenate([own_odds, np.full(len(confirmed), _CONFIRMED)])
+        return np.minimum(match_chances(ends, log_odds)[: len(tracks)], expit(own_odds))
 
     def _best_matches(self, track: int) -> list[int]:
         found = (matches.get(self.keys[track]) for matches in self.matches.values())
@@ -122,26 +143,26 @@ class Questions:
 
     def _find_neighbours(self, tracks: np.ndarray) -> None:
         """In other cameras, if the site has several. A list that falls short ends in -1."""
-        looks, cameras, count = self.linker.looks, self.linker.cameras, self._neighbours.shape[1]
-        for start in range(0, len(tracks), 128):
-            rows = tracks[start : start + 128]
-            cosines = looks[rows] @ looks.T
-            cosines[self._together[rows].nonzero()] = cosines[np.arange(len(rows)), rows] = -np.inf
-            if cameras.any():
-                cosines[cameras[rows, None] == cameras] = -np.inf
-            best = np.argpartition(-cosines, count - 1, 1)[:, :count]
-            best = np.take_along_axis(best, np.argsort(-np.take_along_axis(cosines, best, 1), 1), 1)
-            self._cosines[rows] = np.take_along_axis(cosines, best, 1)
-            self._neighbours[rows] = np.where(np.isfinite(self._cosines[rows]), best, -1)
+        looks, cameras = self.linker.looks, self.linker.cameras
+
+        def barred(part: slice) -> np.ndarray:
+            rows = tracks[part]
+            mask = (cameras[rows, None] == cameras) & cameras.any()
+            mask[self._together[rows].nonzero()] = mask[np.arange(len(rows)), rows] = True
+            return mask
+
+        found = candidates(looks[tracks], looks, self._neighbours.shape[1], barred)
+        self._neighbours[tracks], self._cosines[tracks] = found
 
 
 class _Settled:
     """The pairs of tracks that need no question: implied, seen together, or already passed over."""
 
     def __init__(self, linker: Linker, answers: Sequence[Answer], known: Knowledge) -> None:
-        self.groups = components(linker.places(known, True), len(linker.place))
+        self.confirmed = linker.places(known, True)
+        self.groups = components(self.confirmed, len(linker.place))
         unsure = [[linker.place[key] for key in a[:2]] for a in latest(answers) if a.same is None]
-        answered = np.isin(self.groups, self.groups[linker.places(known, True)])
+        answered = np.isin(self.groups, self.groups[self.confirmed])
         beside = linker.together[answered[linker.together].any(1)]
         pairs = np.concatenate(
             [linker.places(known, False), beside, np.array(unsure, int).reshape(-1, 2)]

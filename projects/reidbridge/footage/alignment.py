@@ -62,15 +62,15 @@ class Alignment:
             for middle, span in zip(self._frames.tolist(), self._spans.tolist(), strict=True)
             for frame in range(middle - span, middle + span + 1)
         }
-        self._x, self._y = _sample_points(self.probes, tracks)
+        self._points = _sample_points(self.probes, tracks)
         times = 2 * (REACH + _LONGEST_STEP) + 1
-        self._pixels = np.zeros((len(self.probes), times, *self._x.shape[1:], 3), np.uint8)
+        self._pixels = np.zeros((len(self.probes), times, *self._points.shape[1:], 3), np.uint8)
         self._seen = np.zeros((len(self.probes), times), bool)
 
     def see(self, frame: int, pixels: np.ndarray) -> None:
         (near,) = np.nonzero(np.abs(frame - self._frames) <= self._spans)
         times = frame - self._frames[near] + REACH + _LONGEST_STEP
-        self._pixels[near, times] = pixels[self._y[near], self._x[near]]
+        self._pixels[near, times] = pixels.reshape(-1, 3).take(self._points[near], 0)
         self._seen[near, times] = True
 
     def correction(self) -> Correction:
@@ -154,15 +154,16 @@ def _probes(tracks: TrackedBoxes, windows: Sequence[int]) -> Iterator[_Probe]:
         yield from found[:: -(-len(found) // _PROBES_OF_A_WINDOW) or 1]
 
 
-def _sample_points(probes: list[_Probe], tracks: TrackedBoxes) -> tuple[np.ndarray, np.ndarray]:
-    """x and y, each [probes, corner or centre, box or later box, pixels]."""
+def _sample_points(probes: list[_Probe], tracks: TrackedBoxes) -> np.ndarray:
+    """[probes, corner or centre, box or later box, pixels] places in a frame, row by row."""
     edges = np.array([[probe.box[2:6], probe.later[2:6]] for probe in probes], float)
     left, top, right, bottom = edges.reshape(-1, 2, 4).transpose(2, 0, 1)[:, :, None, :, None]
     down, across = ((np.mgrid[:_ROWS, :_COLUMNS].T + 0.5) / (_ROWS, _COLUMNS)).T.reshape(2, -1)
     back = np.array([0, 0.5])[:, None, None]
     x, y = left + (right - left) * (across - back), top + (bottom - top) * (down - back)
     size = tracks.recording
-    return x.clip(0, size.width - 1).astype(int), y.clip(0, size.height - 1).astype(int)
+    x, y = x.clip(0, size.width - 1).astype(int), y.clip(0, size.height - 1).astype(int)
+    return y * size.width + x
 
 
 def _group_means(scores: np.ndarray, groups: list[tuple[int, str]]) -> np.ma.MaskedArray:

@@ -61,5 +61,7 @@ def write_crops(choice: Choice, folder: Path, aligned: bool = False) -> Written:
 
 def _jpeg(pixels: np.ndarray) -> bytes:
     content = io.BytesIO()
-    Image.fromarray(np.ascontiguousarray(pixels)).save(content, "JPEG", quality=95, subsampling=0)
+    Image.frombytes("RGB", pixels.shape[1::-1], pixels.tobytes()).save(
+        content, "JPEG", quality=95, subsampling=0
+    )
     return content.getvalue()

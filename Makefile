@@ -5,7 +5,7 @@ MINUTES ?= 8
 BENCHMARKS = tools/benchmarks
 LOWEST_TESTS ?= tests/clustering tests/data tests/deploy tests/evaluation tests/gpu tests/report
 
-.PHONY: test lint kill-sweep benchmarks gpu-check authors-check paper-check faiss-gpu tracker-check lowest-versions
+.PHONY: test lint kill-sweep benchmarks gpu-check authors-check paper-check tracker-check lowest-versions
 
 test:
 	$(PYTHON) -m pytest -n auto -m ""
@@ -24,8 +24,6 @@ benchmarks:
 	$(PYTHON) $(BENCHMARKS)/clustering.py
 	$(PYTHON) $(BENCHMARKS)/scale.py
 	$(PYTHON) $(BENCHMARKS)/scoring.py
-	$(PYTHON) $(BENCHMARKS)/step.py
-	$(PYTHON) $(BENCHMARKS)/manifest.py
 
 # Needs no network and no data.
 gpu-check:
@@ -33,8 +31,6 @@ gpu-check:
 	$(PYTHON) -m pytest -m cuda
 	$(PYTHON) $(BENCHMARKS)/clustering.py --rounds 1
 	$(PYTHON) $(BENCHMARKS)/scoring.py --queries 3368 --gallery 15913
-	$(PYTHON) $(BENCHMARKS)/step.py --steps 3 \
-		--config-file configs/IDM/duke2market.yml --config-file configs/KRC/viper_market_sysu_msmt.yml
 
 # The same weights and batches through the authors' code and ours. IDM and KRC are their clones.
 authors-check:
@@ -51,12 +47,6 @@ lowest-versions:
 	$(PYTHON) -m venv "$$scratch/env"; \
 	"$$scratch/env/bin/pip" install --no-compile -r "$$scratch/floors.txt" ".[dev]"; \
 	"$$scratch/env/bin/pytest" -q -m "not browser" $(LOWEST_TESTS)
-
-# Both packages own the module faiss, so one must go before the other comes.
-faiss-gpu:
-	$(PYTHON) -m pip install --dry-run faiss-gpu
-	$(PYTHON) -m pip uninstall --yes faiss-cpu
-	$(PYTHON) -m pip install faiss-gpu
 
 # Each tracker's rows against Embedder's. Both are AGPL-3.0, so each gets an environment of its own.
 tracker-check:

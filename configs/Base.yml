@@ -1,3 +1,4 @@
+# configs/Base.yml
 # What every recipe shares: an ImageNet ResNet-50 with a BN neck, trained by Adam.
 MODEL:
   META_ARCHITECTURE: PairedBaseline

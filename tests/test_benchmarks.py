@@ -6,9 +6,7 @@ import runpy
 
 import pytest
 
-from support import ROOT, SMALL, TINY, assert_same_weights, results, train
-
-TINY_KEYS = [str(part) for pair in TINY.items() if "EPOCH" not in pair[0] for part in pair]
+from support import ROOT, SMALL, assert_same_weights, results, train
 
 
 @pytest.mark.parametrize(
@@ -16,12 +14,6 @@ TINY_KEYS = [str(part) for pair in TINY.items() if "EPOCH" not in pair[0] for pa
     [
         ("clustering", ["--rows", "400"], "gives the same labels: True"),
         ("scale", ["--rows", "300"], "adjusted Rand index 1.000"),
-        ("manifest", ["--rows", "200"], "2,000 images decoded"),
-        (
-            "step",
-            ["--steps", "1", *TINY_KEYS],
-            r"KRC/cpu_small.yml in torch.float32: whole.*ratio (?!0.00)\d",
-        ),
     ],
 )
 def test_a_benchmark_reports(script, words, expected, monkeypatch, capsys):

@@ -17,27 +17,28 @@ PACKAGE = ROOT / "projects/reidbridge"
 # Parts of keys, but below the methods the names of a half and of a stream of random numbers.
 PLAIN_WORDS = {"REFERENCE", "EXEMPLARS"}
 NEW_METHOD = """
-from reidbridge.config.methods import Keys
+from reidbridge.config.methods import Keys, add_keys
 from reidbridge.config.rules import SHARE, when
 
-KEYS = Keys(
+add_keys(Keys(
     add=lambda cfg: cfg.MODEL.update(NOVEL_SHARE=0.5, NOVEL_FILE=""),
     ranges={"MODEL.NOVEL_SHARE": SHARE},
     conditions=(when(("MODEL.NOVEL_SHARE",), "SOLVER.OPT", "SGD"),),
     private=("MODEL.NOVEL_FILE",),
-)
+))
 """
 ITS_USE = """
 import sys
-from reidbridge.config import get_cfg, parse_config, refuse_idle_keys, with_choices
+from reidbridge.config import parse_config, refuse_idle_keys, with_choices
 
-cfg = parse_config(get_cfg().dump())
+cfg = parse_config("MODEL: {NOVEL_SHARE: 0.25}")
 print(cfg.MODEL.NOVEL_SHARE, cfg.KRC.TEMPERATURE, cfg.MODEL.IDM.MU1, "torch" in sys.modules)
 
 from reidbridge import SiteTrainer, UserError
 from reidbridge.checkpoint.format import Checkpoint, Progress
 from reidbridge.checkpoint.sharing import shareable
 
+cfg = parse_config("SEED: 0")
 for share in (2, 0.1):
     try:
         refuse_idle_keys(with_choices(cfg, ["MODEL.NOVEL_SHARE", share]), SiteTrainer)
@@ -92,13 +93,12 @@ def test_a_name_is_found_however_it_is_used(line):
 
 
 @pytest.mark.slow
-def test_a_new_method_is_one_package_and_a_config_is_read_without_torch(tmp_path):
+def test_a_new_method_is_one_file_and_a_config_is_read_without_torch(tmp_path):
     copy = shutil.copytree(PACKAGE, tmp_path / "reidbridge")
-    (copy / "novel").mkdir()
-    (copy / "novel/keys.py").write_text(NEW_METHOD)
+    (copy / "baselines/novel.py").write_text(NEW_METHOD)
     output = subprocess.check_output([sys.executable, "-c", ITS_USE], cwd=tmp_path, text=True)
     assert output.splitlines() == [
-        "0.5 2.0 0.7 False",
+        "0.25 2.0 0.7 False",
         "MODEL.NOVEL_SHARE must be from 0 to 1, not 2.0.",
         "MODEL.NOVEL_SHARE has no effect: it needs SOLVER.OPT SGD.",
         "Switch on what is needed, or leave the setting out.",

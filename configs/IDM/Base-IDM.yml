@@ -1,3 +1,4 @@
+# configs/IDM/Base-IDM.yml
 # IDM on the strong baseline, as the authors' code trains it.
 _BASE_: [../Base.yml, ../parts/as_published.yml]
 

@@ -1,3 +1,4 @@
+# configs/IDM/cpu_full.yml
 # The paper's recipe on all of CUHK03 and Market-1501, with the CPU protocols' network.
 _BASE_: [Base-IDM.yml, ../parts/cpu_small.yml]
 

@@ -1,3 +1,4 @@
+# configs/IDM/cpu_full_plus.yml
 _BASE_: [cpu_full.yml, ../parts/frugal.yml, ../parts/few_steps.yml]
 
 SOLVER:

@@ -1,3 +1,4 @@
+# configs/IDM/cpu_small.yml
 # The IDM protocol for a CPU. tools/make_subsets.py writes its data; docs/results.md has its scores.
 _BASE_: [Base-IDM.yml, ../parts/cpu_small.yml]
 

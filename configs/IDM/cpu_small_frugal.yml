@@ -1,3 +1,4 @@
+# configs/IDM/cpu_small_frugal.yml
 _BASE_: [cpu_small.yml, ../parts/frugal.yml, ../parts/few_steps.yml]
 
 SOLVER:

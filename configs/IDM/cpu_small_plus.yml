@@ -1,3 +1,4 @@
+# configs/IDM/cpu_small_plus.yml
 _BASE_: [cpu_small.yml, ../parts/plus.yml]
 
 INPUT:

@@ -1,3 +1,4 @@
+# configs/IDM/duke2market_plus.yml
 _BASE_: [duke2market.yml, ../parts/plus.yml]
 SOLVER:
   AMP:

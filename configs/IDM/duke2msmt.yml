@@ -1,3 +1,4 @@
+# configs/IDM/duke2msmt.yml
 _BASE_: Base-IDM.yml
 
 DATASETS:

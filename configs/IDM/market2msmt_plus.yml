@@ -1,3 +1,4 @@
+# configs/IDM/market2msmt_plus.yml
 _BASE_: [market2msmt.yml, ../parts/plus.yml]
 SOLVER:
   AMP:

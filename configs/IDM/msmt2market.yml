@@ -1,3 +1,4 @@
+# configs/IDM/msmt2market.yml
 _BASE_: Base-IDM.yml
 
 DATASETS:

@@ -1,3 +1,4 @@
+# configs/IDM/own_data.yml
 # IDM+ for your own crops. Set DATASETS.NAMES, TARGETS and TESTS; see docs/data.md.
 _BASE_: [Base-IDM.yml, ../parts/frugal.yml]
 

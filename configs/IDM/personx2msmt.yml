@@ -1,3 +1,4 @@
+# configs/IDM/personx2msmt.yml
 _BASE_: Base-IDM.yml
 
 DATASETS:

@@ -1,3 +1,4 @@
+# configs/IDM/quickstart.yml
 # From one drawn camera network to another, in about two minutes on two cores.
 _BASE_: [Base-IDM.yml, ../parts/quickstart.yml]
 

@@ -1,3 +1,4 @@
+# configs/IDM/source_only.yml
 # Supervised training on the source, scored on the target: what adaptation starts from.
 _BASE_: [duke2market.yml, ../parts/source_only.yml]
 SOLVER:

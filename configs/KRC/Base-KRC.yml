@@ -1,3 +1,4 @@
+# configs/KRC/Base-KRC.yml
 # KRC as the authors' code trains it.
 _BASE_: [../Base.yml, ../parts/as_published.yml]
 

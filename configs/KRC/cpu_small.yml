@@ -1,3 +1,4 @@
+# configs/KRC/cpu_small.yml
 # The KRC protocol for a CPU. tools/make_subsets.py writes its data; docs/results.md has its scores.
 _BASE_: [Base-KRC.yml, ../parts/cpu_small.yml]
 

@@ -1,3 +1,4 @@
+# configs/KRC/cpu_small_finetune.yml
 _BASE_: [cpu_small.yml, ../parts/finetune.yml]
 
 SOLVER:

@@ -1,3 +1,4 @@
+# configs/KRC/cpu_small_frugal.yml
 # The recommended recipe on KRC's protocol, with its steps and its number of exemplars.
 _BASE_: ../Stream/own_data_cpu.yml
 

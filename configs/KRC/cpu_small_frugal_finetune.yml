@@ -1,3 +1,4 @@
+# configs/KRC/cpu_small_frugal_finetune.yml
 # What cpu_small_frugal.yml and cpu_small_no_exemplars.yml give with nothing against forgetting.
 _BASE_: [cpu_small_frugal.yml, ../parts/finetune.yml]
 

@@ -1,3 +1,4 @@
+# configs/KRC/cpu_small_joint.yml
 # The three sites pooled, for as many steps as they take in turn.
 _BASE_: cpu_small.yml
 

@@ -1,3 +1,4 @@
+# configs/KRC/finetune.yml
 # Plain fine-tuning, site after site.
 _BASE_: [viper_market_sysu_msmt.yml, ../parts/finetune.yml]
 SOLVER:

@@ -1,3 +1,4 @@
+# configs/KRC/five_sets.yml
 # The standard lifelong protocol (Pu et al., CVPR 2021) in its first order.
 _BASE_: Base-KRC.yml
 

@@ -1,3 +1,4 @@
+# configs/KRC/four_sets.yml
 # five_sets.yml without the withdrawn DukeMTMC.
 _BASE_: five_sets.yml
 DATASETS:

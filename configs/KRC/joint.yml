@@ -1,3 +1,4 @@
+# configs/KRC/joint.yml
 # The four sites pooled: an upper bound.
 _BASE_: viper_market_sysu_msmt.yml
 TRAINER: SiteTrainer

@@ -1,3 +1,4 @@
+# configs/KRC/lwf.yml
 # Learning without Forgetting: a frozen copy guards the earlier sites' logits.
 _BASE_: finetune.yml
 KRC:

@@ -1,3 +1,4 @@
+# configs/KRC/quickstart.yml
 # Three drawn camera networks in turn, and a fourth that is never trained on.
 _BASE_: [Base-KRC.yml, ../parts/quickstart.yml]
 

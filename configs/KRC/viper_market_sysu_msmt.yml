@@ -1,3 +1,4 @@
+# configs/KRC/viper_market_sysu_msmt.yml
 # The paper's stream and unseen sets (Tables 1 and 2). Each site is scored on its own test split.
 _BASE_: Base-KRC.yml
 

@@ -1,3 +1,4 @@
+# configs/KRC/viper_market_sysu_msmt_no_exemplars.yml
 # The paper's stream and unseen sets, by the recipe of cpu_small_no_exemplars.yml.
 _BASE_: [../Stream/own_data.yml, ../parts/no_exemplars.yml]
 

@@ -1,3 +1,4 @@
+# configs/Stream/Base-Stream.yml
 # One labelled site, then unlabelled ones in turn: IDM+ as the model, KRC as the trainer.
 _BASE_: [../IDM/Base-IDM.yml, ../parts/plus.yml]
 

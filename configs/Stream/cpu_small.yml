@@ -1,3 +1,4 @@
+# configs/Stream/cpu_small.yml
 # The Stream protocol for a CPU. tools/make_subsets.py writes its data.
 _BASE_: [Base-Stream.yml, ../parts/cpu_small.yml]
 

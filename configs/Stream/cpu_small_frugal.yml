@@ -1,3 +1,4 @@
+# configs/Stream/cpu_small_frugal.yml
 # The recommended recipe on Stream's protocol.
 _BASE_: own_data_cpu.yml
 

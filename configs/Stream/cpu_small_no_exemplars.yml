@@ -1,3 +1,4 @@
+# configs/Stream/cpu_small_no_exemplars.yml
 _BASE_: [cpu_small_frugal.yml, ../parts/no_exemplars.yml]
 
 SOLVER:

@@ -1,3 +1,4 @@
+# configs/Stream/cpu_small_no_memory.yml
 # Adapting site after site, each from the last one's weights and beside the labelled source.
 _BASE_: cpu_small.yml
 

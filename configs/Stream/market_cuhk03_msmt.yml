@@ -1,3 +1,4 @@
+# configs/Stream/market_cuhk03_msmt.yml
 _BASE_: Base-Stream.yml
 
 DATASETS:

@@ -1,3 +1,4 @@
+# configs/Stream/market_cuhk03_msmt_no_exemplars.yml
 _BASE_: [own_data.yml, ../parts/no_exemplars.yml]
 
 DATASETS:

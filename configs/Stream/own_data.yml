@@ -1,3 +1,4 @@
+# configs/Stream/own_data.yml
 # Site after site, labelled (DATASETS.NAMES) or not (TARGETS), each ending with one network.
 # docs/deployment.md follows a deployment of it.
 _BASE_: [Base-Stream.yml, ../parts/frugal.yml]

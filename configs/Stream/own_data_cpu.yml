@@ -1,3 +1,4 @@
+# configs/Stream/own_data_cpu.yml
 # own_data.yml at a size that a CPU can train.
 _BASE_: [own_data.yml, ../parts/cpu_small.yml, ../parts/few_steps.yml]
 

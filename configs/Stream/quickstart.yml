@@ -1,3 +1,4 @@
+# configs/Stream/quickstart.yml
 # A labelled drawn site, two unlabelled ones, and a fourth that is never trained on.
 _BASE_: [Base-Stream.yml, ../parts/quickstart.yml]
 

@@ -1,3 +1,4 @@
+# configs/USL/Base-USL.yml
 # No source and no labels: cluster the targets, and contrast each crop with its cluster's proxies.
 _BASE_: ../Base.yml
 

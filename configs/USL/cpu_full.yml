@@ -1,3 +1,4 @@
+# configs/USL/cpu_full.yml
 # own_data_cpu.yml with more steps, on all of Market-1501 without its identities.
 _BASE_: own_data_cpu.yml
 

@@ -1,3 +1,4 @@
+# configs/USL/cpu_small.yml
 # own_data_cpu.yml on small Market. tools/make_subsets.py writes its data.
 _BASE_: own_data_cpu.yml
 

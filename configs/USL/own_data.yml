@@ -1,3 +1,4 @@
+# configs/USL/own_data.yml
 # For your own footage or crops, on a GPU. Set DATASETS.TARGETS, and MODEL.GUIDE if you have a model.
 _BASE_: Base-USL.yml
 

@@ -1,3 +1,4 @@
+# configs/USL/own_data_cpu.yml
 # own_data.yml for a CPU: smaller images and batches, and few steps.
 _BASE_: own_data.yml
 

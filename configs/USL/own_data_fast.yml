@@ -1,3 +1,4 @@
+# configs/USL/own_data_fast.yml
 # own_data_cpu.yml for a tracker on a CPU: smaller, and without the guide. Export it with --int8.
 _BASE_: [own_data_cpu.yml, ../parts/eight_blocks.yml]
 

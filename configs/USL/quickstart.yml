@@ -1,3 +1,4 @@
+# configs/USL/quickstart.yml
 # A drawn camera network with no labels and no source, in about a minute on two cores.
 _BASE_: [Base-USL.yml, ../parts/quickstart.yml]
 

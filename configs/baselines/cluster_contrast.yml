@@ -1,3 +1,4 @@
+# configs/baselines/cluster_contrast.yml
 # Cluster Contrast (Dai et al., ACCV 2022), which has no source.
 _BASE_: ../Base.yml
 

@@ -1,3 +1,4 @@
+# configs/baselines/cluster_contrast_cpu_small.yml
 _BASE_: [cluster_contrast.yml, ../parts/cpu_small.yml]
 
 DATASETS:

@@ -1,3 +1,4 @@
+# configs/baselines/spcl_no_source.yml
 _BASE_: spcl.yml
 MODEL:
   BN:

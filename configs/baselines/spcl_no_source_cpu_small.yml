@@ -1,3 +1,4 @@
+# configs/baselines/spcl_no_source_cpu_small.yml
 _BASE_: spcl_cpu_small.yml
 MODEL:
   BN:

@@ -1,3 +1,4 @@
+# configs/parts/as_published.yml
 # What the code of IDM's and KRC's authors has in common, and fast-reid does otherwise.
 MODEL:
   BN:

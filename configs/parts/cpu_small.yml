@@ -1,3 +1,4 @@
+# configs/parts/cpu_small.yml
 # The network of the CPU protocols: ResNet-18 at 128×64, 32 images in each half.
 MODEL:
   BACKBONE:

@@ -1,3 +1,4 @@
+# configs/parts/eight_blocks.yml
 # Over USL/own_data_cpu.yml: two thirds of the network, which trains and embeds sooner.
 MODEL:
   BACKBONE:

@@ -1,3 +1,4 @@
+# configs/parts/few_steps.yml
 # For the few steps that a CPU can take: more people in a batch, less padding and a higher rate.
 MODEL:
   BN:

@@ -1,3 +1,4 @@
+# configs/parts/frugal.yml
 # What gives IDM+ the most accuracy for its time. docs/methods.md has the reasons.
 _BASE_: no_mixer.yml
 CLUSTER:

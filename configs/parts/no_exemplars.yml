@@ -1,3 +1,4 @@
+# configs/parts/no_exemplars.yml
 # No picture of an earlier site is kept. The batch is the current half alone, so halve IMS_PER_BATCH.
 KRC:
   REFERENCE: none

@@ -1,3 +1,4 @@
+# configs/parts/no_mixer.yml
 # IDM+ without the mixer and the bridge losses. A third fewer crops go through the network.
 MODEL:
   META_ARCHITECTURE: PairedBaseline

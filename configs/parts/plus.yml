@@ -1,3 +1,4 @@
+# configs/parts/plus.yml
 # IDM+: what is changed from the paper's recipe. docs/methods.md gives the reasons.
 _BASE_: no_mixer.yml
 MODEL:

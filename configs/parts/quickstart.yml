@@ -1,3 +1,4 @@
+# configs/parts/quickstart.yml
 # The network of the quick starts: ResNet-18 from scratch at 64×32, so that nothing is downloaded.
 MODEL:
   BACKBONE:

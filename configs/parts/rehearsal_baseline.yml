@@ -1,3 +1,4 @@
+# configs/parts/rehearsal_baseline.yml
 # What iCaRL and UCIR share: exemplars chosen by herding, a frozen teacher and one model.
 MODEL:
   HEADS:

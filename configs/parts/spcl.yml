@@ -1,3 +1,4 @@
+# configs/parts/spcl.yml
 # SpCL (Ge et al., NeurIPS 2020).
 MODEL:
   META_ARCHITECTURE: PairedBaseline

@@ -1,3 +1,4 @@
+# configs/parts/strong_baseline.yml
 # IDM's Baseline2: no mixer, and XBM.
 MODEL:
   META_ARCHITECTURE: PairedBaseline

@@ -1,3 +1,4 @@
+# configs/parts/ucir.yml
 # UCIR (Hou et al., CVPR 2019).
 _BASE_: rehearsal_baseline.yml
 MODEL:

@@ -14,8 +14,8 @@ from fastreid.utils import comm
 from reidbridge.errors import UserError, check_device_name
 
 _NO_GPU = re.compile("no NVIDIA driver|No (CUDA|HIP) GPUs|not compiled with CUDA|stub library")
-# torch's allocator raises OutOfMemoryError; CUDA, cuBLAS, cuDNN, NCCL and faiss only say so.
-_NO_MEMORY = re.compile("out of memory|_ALLOC(ATION)?_FAILED|alloc fail|Failed to cudaMalloc")
+# torch's allocator raises OutOfMemoryError; CUDA, cuBLAS, cuDNN and NCCL only say so.
+_NO_MEMORY = re.compile("out of memory|_ALLOC(ATION)?_FAILED")
 _OR_THE_CPU = "To use the CPU instead, set MODEL.DEVICE (or --device) to cpu."
 
 

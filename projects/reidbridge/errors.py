@@ -2,8 +2,10 @@
 
 import difflib
 import re
+import signal
 from collections.abc import Iterable, Sequence
 
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)  # which ask a run to save and stop
 IMPORT_ADVICE = (
     "If it is a tracker's re-ID model, run reidbridge import FILE --from boxmot|ultralytics "
     "-o MODEL.onnx, and give that file."

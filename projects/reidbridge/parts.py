@@ -2,8 +2,7 @@
 
 # ruff: noqa: F401
 
-from reidbridge import stock
-from reidbridge.baselines import cluster_contrast, icarl, spcl, ucir
+from reidbridge import baselines, stock
 from reidbridge.checkpoint.format import Progress, SiteRecord
 from reidbridge.clustering.dbscan import JaccardDBSCAN
 from reidbridge.clustering.labeller import Labeller

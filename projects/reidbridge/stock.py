@@ -11,7 +11,6 @@ from types import SimpleNamespace
 from typing import Any
 
 import torch
-import yaml
 from fastreid.config import CfgNode
 from fastreid.data import build as loaders
 from fastreid.data.datasets.bases import ImageDataset
@@ -22,7 +21,7 @@ from fastreid.utils.checkpoint import Checkpointer
 from torch.utils.data import DataLoader
 
 from reidbridge.checkpoint.weights import Weights
-from reidbridge.config.loading import find_config
+from reidbridge.config.loading import merge_file
 from reidbridge.data.crops import numbered
 from reidbridge.data.readers.catalog import Entry
 from reidbridge.data.scoring_set import read_scoring_set
@@ -55,11 +54,7 @@ def _merge_several_bases(merge: Any, cfg: CfgNode, file: str, allow_unsafe: bool
     """fast-reid takes one _BASE_, and the shipped configs list several."""
     if "TRAINER" not in cfg:
         return merge(cfg, file, allow_unsafe)
-    tree = yaml.safe_load(Path(file).read_bytes())
-    bases = tree.pop("_BASE_", [])
-    for base in bases if isinstance(bases, list) else [bases]:
-        cfg.merge_from_file(find_config(base, Path(file).parent))
-    return cfg.merge_from_other_cfg(CfgNode(tree))
+    return merge_file(cfg, Path(file))
 
 
 class _PathDataset(ImageDataset):

@@ -1,10 +1,11 @@
-"""CSV files, as people type them and spreadsheets save them."""
+"""Tables, as programs write them, people type them and spreadsheets save them."""
 
 import codecs
 import csv
 import io
 import itertools
 import math
+import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TextIO
@@ -14,6 +15,8 @@ import charset_normalizer
 from reidbridge.errors import UserError
 
 MAX_TABLE_BYTES = 2**30
+MAX_LINE = 10_000  # characters, in a file of any length
+_SPREADSHEET_MARK = re.compile(r'[;\t|"]')
 _DELIMITERS = ";\t|,"  # a comma comes last, since it may be a decimal one
 _HEADER_WITHIN_LINES = 100
 _END = "\n"  # a line after the last, which only an open quote takes into a row
@@ -21,7 +24,7 @@ _END = "\n"  # a line after the last, which only an open quote takes into a row
 Row = Mapping[str, object]
 
 
-def encoding_of(content: bytes, path: Path, remedy: str = "Save it as CSV.") -> str:
+def _encoding_of(content: bytes, path: Path, remedy: str = "Save it as CSV.") -> str:
     encodings = ["utf_8", "utf_16", "cp1252"]  # almost any bytes are valid in the last
     readings = charset_normalizer.from_bytes(content, cp_isolation=encodings, threshold=math.inf)
     best = min(readings, key=lambda reading: reading.encoding == "cp1252", default=None)
@@ -30,10 +33,32 @@ def encoding_of(content: bytes, path: Path, remedy: str = "Save it as CSV.") -> 
     return "utf_8_sig" if content.startswith(codecs.BOM_UTF8) else best.encoding
 
 
-def splits(line: str) -> Iterator[tuple[str, list[str]]]:
+def _splits(line: str) -> Iterator[tuple[str, list[str]]]:
     """Each delimiter that a line may have, the likeliest first, with the cells that it gives."""
     for delimiter in [mark for mark in _DELIMITERS if mark in line] or ",":
         yield delimiter, next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+
+
+def loose_rows(path: Path, remedy: str) -> Iterator[tuple[int, str, list[str]]]:
+    """The line, text and cells of each row of a file that needs no header, one row at a time.
+
+    Spaces may separate its cells too, and a decimal comma becomes a point.
+    """
+    with path.open("rb") as start:
+        encoding = _encoding_of(start.read(2**14), path, remedy)
+    with path.open(encoding=encoding, errors="replace") as file:
+        for line, text in enumerate(iter(lambda: file.readline(MAX_LINE), ""), start=1):
+            if len(text) == MAX_LINE:
+                raise UserError(
+                    f"{path}, line {line}: longer than the limit of {MAX_LINE:,} characters.\n"
+                    + remedy
+                )
+            if not (text := text.lstrip(" \ufeff").rstrip(",;| \t\n\x1a")):
+                continue
+            if _SPREADSHEET_MARK.search(text):
+                yield line, text, [cell.replace(",", ".") for cell in next(_splits(text))[1]]
+            else:
+                yield line, text, text.split("," if "," in text else None)
 
 
 def as_csv(rows: Iterable[Sequence[object]], delimiter: str = ",") -> str:
@@ -56,11 +81,11 @@ class Table:
                 "Split it, and list the parts as separate entries."
             )
         self.path, self._content = path, path.read_bytes()
-        self._encoding = encoding_of(self._content, path)
+        self._encoding = _encoding_of(self._content, path)
         lines = enumerate(itertools.islice(self._lines(), _HEADER_WITHIN_LINES), start=1)
         try:
             for self.header_line, line in lines:
-                for self.delimiter, cells in splits(line):
+                for self.delimiter, cells in _splits(line):
                     self.header = [cell.strip().lower() for cell in cells]
                     if columns[0] in self.header:
                         return

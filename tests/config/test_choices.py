@@ -3,7 +3,6 @@ import shutil
 import subprocess
 
 import pytest
-from reidbridge.configs.shipped import SHIPPED
 
 from reidbridge import load_config
 from reidbridge.config import chosen, loading, parse_config, with_choices, with_overrides
@@ -37,14 +36,16 @@ def test_a_users_file_among_the_shipped_ones_is_their_own(tmp_path, monkeypatch,
     folder = shutil.copytree(ROOT / "configs", tmp_path / "configs")
     monkeypatch.setattr(loading.resources, "files", lambda _: folder)
     (folder / "Mine").mkdir()
-    (folder / name).write_text("_BASE_: ../IDM/cpu_small.yml\nMODEL.BACKBONE.STEM_POOL: fastreid")
+    settings = "_BASE_: ../IDM/cpu_small.yml\nMODEL.BACKBONE.STEM_POOL: fastreid"
+    (folder / name).write_text(f"# {IDM}\n{settings}")
     assert chosen(load_config(f"configs/{name}")) == {"MODEL.BACKBONE.STEM_POOL"}
 
 
 @pytest.mark.skipif(not (ROOT / ".git").exists(), reason="not a clone")
-def test_the_list_of_shipped_configs_is_true():
+def test_every_shipped_config_names_itself():
     tracked = subprocess.check_output(["git", "ls-files", "configs/*.yml"], cwd=ROOT, text=True)
-    assert set(tracked.splitlines()) == SHIPPED, "Update configs/shipped.py."
+    for name in tracked.splitlines():
+        assert (ROOT / name).read_text().startswith(f"# {name}\n")
 
 
 def test_a_second_config_file_is_laid_over_the_first(tmp_path):

@@ -1,13 +1,10 @@
-"""An export stands in for its checkpoint, and folding the norms changes no row."""
+"""An export stands in for its checkpoint."""
 
 import numpy as np
 import onnx
 import pytest
-import torch
-from torch import nn
 
 from reidbridge import Embedder
-from reidbridge.deploy.runtimes.fusing import fused
 from support import refuses, succeeds
 from test_start_up import command, loaded_by
 
@@ -44,27 +41,6 @@ def test_other_onnx_files_are_refused(export, site, tmp_path):
         assert cause in refuses("embed", *words)
 
 
-class Block(nn.Module):
-    def __init__(self, read_twice):
-        super().__init__()
-        self.norm, self.convolution = nn.BatchNorm2d(4), nn.Conv2d(3, 4, 3)
-        self.read_twice = read_twice
-        self.norm.running_mean.normal_(), self.norm.running_var.uniform_(2, 3)
-
-    def forward(self, images):
-        maps = self.convolution(images)
-        return self.norm(maps) + self.read_twice * maps
-
-
-@pytest.mark.parametrize("read_twice", [False, True])
-def test_a_norm_is_folded_only_where_that_is_exact(read_twice):
-    torch.manual_seed(0)
-    block, (first, second) = Block(read_twice).eval(), torch.randn(2, 1, 3, 8, 8)
-    faster = fused(block, first)
-    assert isinstance(faster.norm, nn.BatchNorm2d) == read_twice
-    torch.testing.assert_close(faster(second), block(second))
-
-
 def test_an_8_bit_export_ranks_like_its_model_and_serves_its_gallery(idm_run, site, tmp_path):
     file, export = tmp_path / "int8.onnx", ["export", idm_run, "--for", "boxmot", "--int8"]
     assert "16 crops or more" in refuses(*export, site / "query", "-o", file)
@@ -74,3 +50,12 @@ def test_an_8_bit_export_ranks_like_its_model_and_serves_its_gallery(idm_run, si
     crops = sorted((site / "bounding_box_test").iterdir())
     assert rounded.model_id == exact.model_id
     assert ((rounded(crops) @ exact(crops).T).argmax(1) == np.arange(16)).mean() > 0.9
+
+
+def test_a_gpu_that_onnxruntime_cannot_use_is_named(export, monkeypatch, caplog):
+    monkeypatch.setattr("onnxruntime.get_available_providers", lambda: ["CPUExecutionProvider"])
+    monkeypatch.setattr("shutil.which", lambda name: f"/usr/bin/{name}")
+    Embedder(export, device="cpu")
+    assert not caplog.text
+    Embedder(export, device="cuda")
+    assert "install onnxruntime-gpu" in caplog.text

@@ -8,6 +8,7 @@ import numpy as np
 import onnxruntime
 import pytest
 import torch
+import torch.nn.functional as F
 import yaml
 from PIL import Image
 
@@ -29,6 +30,8 @@ def crops(site):
 
 
 def fed(session, pixels, program):
+    times = session.get_inputs()[0].shape[2] // pixels.shape[1]
+    pixels = pixels.repeat(times, 1).repeat(times, 2)
     images = SCALING[program](np.float32(pixels)).transpose(0, 3, 1, 2)
     return session.run(None, {"images": images})[0]
 
@@ -41,6 +44,7 @@ def exported(checkpoint, program, path):
     stated = (pixels - contract["offset"]) / contract["scale"]
     assert stated == pytest.approx(SCALING[program](pixels), abs=1e-5)
     assert session.get_inputs()[0].shape == ["batch", 3, *contract["size"]]
+    assert contract["box"] == ([1.02, 10] if program == "ultralytics" else [1, 0])
     return session, said
 
 
@@ -49,6 +53,15 @@ def test_ultralytics_gets_the_right_rows_and_its_own_unit(idm_run, site, tmp_pat
     session, said = exported(idm_run, "ultralytics", path)
     expected = reidbridge.Embedder(idm_run, device="cpu")(crops(site))
     assert np.abs(fed(session, crops(site), "ultralytics") - expected).max() < 1e-4
+    assert np.abs(reidbridge.Embedder(path)(crops(site)) - expected).max() < 1e-4
+
+    # A large person in a fine check, shrunk as the trackers do it: without antialiasing.
+    large = np.float32(crops(site)).repeat(2, 1).repeat(2, 2)
+    large = large + 40 * (np.indices(large.shape[1:3]).sum(0) % 2 * 2 - 1)[..., None]
+    size = session.get_inputs()[0].shape[2:]
+    shrunk = F.interpolate(torch.tensor(large).permute(0, 3, 1, 2), size).permute(0, 2, 3, 1)
+    assert np.abs(fed(session, shrunk.numpy(), "ultralytics") - expected).max() < 1e-4
+
     cosine = results(idm_run)["datasets"]["small/market"]["threshold@FAR=1%"]
     assert yaml.safe_load("\n".join(re.findall(r"^  .*", said, re.M))) == {
         "with_reid": True,

@@ -47,12 +47,15 @@ def test_whitening_shrinks_what_varies_within_a_person(guide):
 
 def test_a_guide_gives_better_clusters_and_fades(guide, tmp_path):
     keys = {"DATASETS.TARGETS": "GeneratedPlaza", "DATASETS.TESTS": [], "CLUSTER.COLOURS": 0}
+    keys["SOLVER.BASE_LR"] = 1e-9
     found = []
     for name, more in (("alone", {}), ("guided", {"MODEL.GUIDE": guide})):
-        run = train(USL, tmp_path / name, keys | more | {"SOLVER.BASE_LR": 1e-9})
+        run = train(USL, tmp_path / name, keys | more)
         paths, _, labels, *_ = zip(*saved(run)["progress"]["history"][0]["crops"], strict=True)
         found.append(adjusted_rand_score([path.split("/")[-1][:4] for path in paths], labels))
     assert found[1] > found[0] + 0.1
+    assert len(records(run, "loss_guide")) == 1  # a joined guide is distilled for one epoch
+    run = train(USL, tmp_path / "apart", keys | more | {"MODEL.JOIN_GUIDE": False})
     first, second = (step["loss_guide"] for step in records(run, "loss_guide"))
     assert second / first == pytest.approx(0.5**0.5, abs=0.1)
 
@@ -124,9 +127,12 @@ def test_an_export_with_the_flip_test_holds_the_guide_twice(guide, site, tmp_pat
     assert Embedder(tmp_path / "m.onnx")(files) == pytest.approx(Embedder(run)(files), abs=1e-4)
 
 
-def test_a_guide_may_teach_without_being_deployed(guide, guided_run, site, tmp_path):
-    run = train(USL, tmp_path, TRACKED | {"MODEL.GUIDE": guide, "MODEL.JOIN_GUIDE": False})
-    alone, joined = Embedder(run), Embedder(guided_run)
+def test_a_guide_may_teach_without_being_deployed(guide, site, tmp_path):
+    keys = TRACKED | {"MODEL.GUIDE": guide, "SOLVER.MAX_EPOCH": 1}
+    alone, joined = (
+        Embedder(train(USL, tmp_path / str(joins), keys | {"MODEL.JOIN_GUIDE": joins}))
+        for joins in (False, True)
+    )
     file = site / "query/0009_c1_00.jpg"
     assert alone(file) == pytest.approx(2**0.5 * joined(file)[:, :24], abs=1e-5)
     assert alone.model_id != joined.model_id

@@ -2,15 +2,10 @@
 
 import warnings
 
-import faiss
-import numpy as np
 import pytest
 import torch
 
 from reidbridge import Embedder, UserError
-from reidbridge.clustering import neighbours
-from reidbridge.deploy import search as searching
-from reidbridge.deploy.embeddings import Embeddings
 from reidbridge.deploy.runtimes import checkpoint
 from reidbridge.device import choose_device, memory_advice
 from reidbridge.evaluation import scoring
@@ -28,9 +23,6 @@ MISMATCH = (
 )
 NO_DRIVER = "Found no NVIDIA driver on your system. Please check that you have an NVIDIA GPU"
 NO_MEMORY = torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2.00 GiB.")
-FAISS_NO_MEMORY = RuntimeError(
-    "Error: 'err == cudaSuccess' failed: StandardGpuResources: alloc fail type FlatData dev 0"
-)
 
 
 def raising(error):
@@ -147,33 +139,12 @@ def test_a_run_out_of_memory_names_the_key_for_that_stage(
     assert remedy in output.partition("error: The GPU ran out of memory")[2]
 
 
-def test_embedding_and_searching_out_of_memory(idm_run, site, monkeypatch):
-    class Full(torch.nn.Module):
-        forward = raising(NO_MEMORY)
-
+def test_embedding_out_of_memory(idm_run, site, monkeypatch):
+    monkeypatch.setattr(checkpoint.Network, "forward", raising(NO_MEMORY))
     words = "search", idm_run, "--gallery", site / "query", "--query", site / "query"
-    monkeypatch.setattr(neighbours, "on_gpu_if_possible", raising(FAISS_NO_MEMORY))
-    assert "--device cpu" in refuses(*words)
-    monkeypatch.setattr(checkpoint, "fused", lambda *_: Full())
     assert "Lower --batch-size" in refuses(*words)
 
 
 def test_other_errors_are_not_blamed_on_memory():
     with pytest.raises(RuntimeError, match="illegal memory access"), memory_advice("training", ""):
         raise RuntimeError("CUDA error: an illegal memory access was encountered")
-
-
-@pytest.mark.parametrize(("top", "on_gpu"), [(2048, True), (2049, False), (5000, False)])
-def test_more_matches_than_faiss_gpu_returns_are_found_on_the_cpu(top, on_gpu, monkeypatch):
-    moved = []
-    monkeypatch.setattr(faiss, "get_num_gpus", lambda: 1)
-    monkeypatch.setattr(
-        faiss, "index_cpu_to_gpus_list", lambda index, gpus: moved.append(gpus) or index
-    )
-    angles = np.linspace(0.5, 2.5, 2100, dtype=np.float32)
-    names = [str(number) for number in range(len(angles))]
-    gallery = Embeddings(names, np.stack([np.cos(angles), np.sin(angles)], 1), "model", [], [])
-    query = Embeddings(["query"], np.float32([[1, 0]]), "model", [], [])
-    (matches,) = searching.search(query, gallery, top, torch.device("cuda:1"))
-    assert [match.gallery for match in matches] == names[:top]
-    assert moved == ([[1]] if on_gpu else [])

@@ -5,13 +5,7 @@ import torch
 from torch import nn
 
 from references import assert_matches
-from reidbridge.modeling.layers import grouped_norm
 from reidbridge.modeling.layers.norm import DomainNorm
-
-
-@pytest.fixture(autouse=True, params=[grouped_norm._group_by_group, grouped_norm._by_formula])
-def each_way(request, monkeypatch):
-    monkeypatch.setattr("reidbridge.modeling.layers.norm.grouped_batch_norm", request.param)
 
 
 @pytest.mark.parametrize("shape", [(5,), (5, 3, 2)])

@@ -13,6 +13,7 @@ import numpy as np
 from reidbridge import Embedder
 from reidbridge.cli import main as reidbridge
 from reidbridge.data.images import find_images, load_image
+from reidbridge.deploy.feeds import FEEDS
 
 REQUIREMENTS = {
     "ultralytics": ["ultralytics", "lap", "onnx", "onnxruntime"],
@@ -53,6 +54,11 @@ def cosines_inside(tracker: str, python: Path, checkpoint: Path, scene: Path) ->
     subprocess.run(command, check=True, env=os.environ | offline)
     with np.load(output) as found:
         crops = [found[f"arr_{number}"] for number in range(len(found["rows"]))]
+        gain, pad = FEEDS[tracker].box
+        corners = np.load(scene)["corners"]
+        sides = gain * (corners[:, 2:] - corners[:, :2]) + pad
+        if np.abs(sides - [crop.shape[1::-1] for crop in crops]).max() > 1:
+            sys.exit(f"{tracker} cuts another box than the export records.")
         return (found["rows"] * Embedder(checkpoint, device="cpu")(crops)).sum(1)
 
 

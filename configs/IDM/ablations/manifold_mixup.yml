@@ -1,3 +1,4 @@
+# configs/IDM/ablations/manifold_mixup.yml
 # Figure 3: M-Mixup. Sweep MODEL.IDM.BETA_ALPHA.
 _BASE_: ../market2duke.yml
 MODEL:

@@ -1,3 +1,4 @@
+# configs/IDM/ablations/mixup.yml
 # Figure 3: Mixup of the images. Sweep MODEL.IDM.BETA_ALPHA.
 _BASE_: manifold_mixup.yml
 MODEL:

@@ -1,3 +1,4 @@
+# configs/IDM/ablations/naive_baseline.yml
 # Table 1: Baseline1.
 _BASE_: strong_baseline.yml
 MODEL:

@@ -1,3 +1,4 @@
+# configs/IDM/ablations/naive_idm.yml
 # Table 1: Baseline1 + IDM.
 _BASE_: ../duke2market.yml
 MODEL:

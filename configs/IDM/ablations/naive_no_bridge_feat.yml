@@ -1,3 +1,4 @@
+# configs/IDM/ablations/naive_no_bridge_feat.yml
 # Table 1: Baseline1 + IDM without the feature bridge.
 _BASE_: ../duke2market.yml
 MODEL:

@@ -1,3 +1,4 @@
+# configs/IDM/ablations/naive_no_div.yml
 # Table 1: Baseline1 + IDM without the diversity loss.
 _BASE_: ../duke2market.yml
 MODEL:

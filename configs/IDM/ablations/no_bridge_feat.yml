@@ -1,3 +1,4 @@
+# configs/IDM/ablations/no_bridge_feat.yml
 # Table 1: Baseline2 + IDM without the feature bridge.
 _BASE_: ../duke2market.yml
 MODEL:

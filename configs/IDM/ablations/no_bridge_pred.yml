@@ -1,3 +1,4 @@
+# configs/IDM/ablations/no_bridge_pred.yml
 # Table 1: Baseline2 + IDM without the prediction bridge.
 _BASE_: ../duke2market.yml
 MODEL:

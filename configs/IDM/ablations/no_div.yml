@@ -1,3 +1,4 @@
+# configs/IDM/ablations/no_div.yml
 # Table 1: Baseline2 + IDM without the diversity loss.
 _BASE_: ../duke2market.yml
 MODEL:

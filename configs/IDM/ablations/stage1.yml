@@ -1,3 +1,4 @@
+# configs/IDM/ablations/stage1.yml
 # Table 2: IDM after stage 1.
 _BASE_: ../duke2market.yml
 MODEL:

@@ -1,3 +1,4 @@
+# configs/IDM/ablations/stage2.yml
 # Table 2: IDM after stage 2.
 _BASE_: ../duke2market.yml
 MODEL:

@@ -1,3 +1,4 @@
+# configs/IDM/ablations/stage3.yml
 # Table 2: IDM after stage 3.
 _BASE_: ../duke2market.yml
 MODEL:

@@ -1,3 +1,4 @@
+# configs/IDM/ablations/stage4.yml
 # Table 2: IDM after stage 4.
 _BASE_: ../duke2market.yml
 MODEL:

@@ -1,3 +1,4 @@
+# configs/KRC/ablations/krh.yml
 # Table 3: KRH.
 _BASE_: ../viper_market_sysu_msmt.yml
 KRC:

@@ -1,3 +1,4 @@
+# configs/KRC/ablations/krh_krf.yml
 # Table 3: KRH + KRF.
 _BASE_: ../viper_market_sysu_msmt.yml
 KRC:

@@ -3,10 +3,13 @@
 import torch.nn.functional as F
 from torch import Tensor
 
-from reidbridge.baselines.memory import MomentumMemory
+from reidbridge.baselines.memory import CONTRAST_KEYS, MomentumMemory
+from reidbridge.config.methods import Keys, add_keys
 from reidbridge.modeling.layers.head import centroids
 from reidbridge.modeling.losses.base import Labelling, Outputs
 from reidbridge.registry import REID_HEADS_REGISTRY
+
+add_keys(Keys(read_by={"ClusterContrastLoss": CONTRAST_KEYS}))
 
 
 @REID_HEADS_REGISTRY.register()

@@ -6,12 +6,15 @@ import torch.nn.functional as F
 from fastreid.config import CfgNode
 from torch import Tensor, nn
 
+from reidbridge.config.methods import Keys, add_keys
+from reidbridge.config.rules import LOGIT_KEYS
 from reidbridge.krc.selection import PerIdentity
 from reidbridge.modeling.layers.head import HybridHead
 from reidbridge.modeling.losses.base import LossHead, Outputs
 from reidbridge.registry import EXEMPLAR_SELECTOR_REGISTRY, REID_HEADS_REGISTRY
 
 _FITTING_STEPS = 20
+add_keys(Keys(read_by={"ICaRLLoss": LOGIT_KEYS}))
 
 
 @REID_HEADS_REGISTRY.register()

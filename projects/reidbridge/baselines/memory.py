@@ -7,7 +7,19 @@ import torch.nn.functional as F
 from fastreid.config import CfgNode, configurable
 from torch import Tensor
 
+from reidbridge.config.methods import Keys, add_keys
+from reidbridge.config.rules import POSITIVE, SHARE
 from reidbridge.modeling.losses.base import LossHead
+
+CONTRAST_KEYS = ("MODEL.LOSSES.CONTRAST.",)
+
+
+def _add(cfg: CfgNode) -> None:
+    cfg.MODEL.LOSSES.CONTRAST = CfgNode({"TEMPERATURE": 0.05, "MOMENTUM": 0.2})
+
+
+_RANGES = {"MODEL.LOSSES.CONTRAST.TEMPERATURE": POSITIVE, "MODEL.LOSSES.CONTRAST.MOMENTUM": SHARE}
+add_keys(Keys(_add, ranges=_RANGES))
 
 
 class MomentumMemory(LossHead):

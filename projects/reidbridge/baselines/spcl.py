@@ -8,16 +8,26 @@ import torch.nn.functional as F
 from fastreid.config import configurable
 from torch import Tensor
 
-from reidbridge.baselines.memory import MomentumMemory
+from reidbridge.baselines.memory import CONTRAST_KEYS, MomentumMemory
 from reidbridge.clustering.dbscan import JaccardDBSCAN
 from reidbridge.clustering.labeller import Labeller
-from reidbridge.config import with_overrides
+from reidbridge.config import CfgNode, with_overrides
+from reidbridge.config.methods import Keys, add_keys
+from reidbridge.config.rules import when
 from reidbridge.data.pool import Pool
 from reidbridge.errors import UserError
 from reidbridge.modeling.losses.base import Labelling, Outputs
 from reidbridge.registry import CLUSTERER_REGISTRY, REID_HEADS_REGISTRY
 
 _CLUSTERS_KEPT = 0.9  # in the first epoch, which fixes the bar for independence
+
+
+def _add(cfg: CfgNode) -> None:
+    cfg.CLUSTER.EPS_GAP = 0.02  # it also clusters at this much more and less than CLUSTER.EPS
+
+
+_GAP_COUNTS = when(("CLUSTER.EPS_GAP",), "CLUSTER.NAME", "SelfPaced")
+add_keys(Keys(_add, conditions=(_GAP_COUNTS,), read_by={"HybridMemoryLoss": CONTRAST_KEYS}))
 
 
 @REID_HEADS_REGISTRY.register()

@@ -7,9 +7,19 @@ import torch.nn.functional as F
 from fastreid.config import CfgNode, configurable
 from torch import Tensor
 
+from reidbridge.config.methods import Keys, add_keys
+from reidbridge.config.rules import LOGIT_KEYS, POSITIVE
 from reidbridge.errors import UserError
 from reidbridge.modeling.losses.base import LossHead, Outputs
 from reidbridge.registry import REID_HEADS_REGISTRY
+
+
+def _add(cfg: CfgNode) -> None:
+    cfg.MODEL.LOSSES.UCIR = CfgNode({"LESS_FORGET": 5.0, "MARGIN": 0.5, "NEGATIVES": 2})
+
+
+_READ_BY = {"UCIRLoss": ("MODEL.LOSSES.UCIR.", *LOGIT_KEYS)}
+add_keys(Keys(_add, ranges={"MODEL.LOSSES.UCIR.NEGATIVES": POSITIVE}, read_by=_READ_BY))
 
 
 @REID_HEADS_REGISTRY.register()

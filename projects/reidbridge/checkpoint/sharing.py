@@ -20,7 +20,6 @@ _PRIVATE_KEYS = {
     "MODEL.GUIDE",
     "MODEL.WEIGHTS",
     "OUTPUT_DIR",
-    *(key for method in methods() for key in method.private),
 }
 
 
@@ -57,7 +56,7 @@ def _forget_paths(node: CfgNode, prefix: str = "") -> None:
             _forget_paths(value, f"{prefix}{name}.")
         elif node.is_new_allowed():
             node[name] = _without_paths(value)
-        elif prefix + name in _PRIVATE_KEYS:
+        elif prefix + name in _PRIVATE_KEYS.union(*(method.private for method in methods())):
             node[name] = type(value)()
 
 

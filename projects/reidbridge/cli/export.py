@@ -32,12 +32,16 @@ def run(args: argparse.Namespace) -> None:
     if args.int8 and args.target == "fastreid":
         raise UserError("--int8 is for ONNX files, which fast-reid does not read.")
 
-    from reidbridge.deploy.exporters.formats import EXPORTERS
     from reidbridge.deploy.exporters.measured import in_its_run, last_site
+    from reidbridge.deploy.exporters.onnx_graph import export_onnx
+    from reidbridge.deploy.exporters.stock import export_fastreid
+    from reidbridge.deploy.feeds import FEEDS
     from reidbridge.people.answered import answered_sites
 
-    options = {"int8": args.int8} if args.int8 else {}
-    lines = EXPORTERS[args.target](args.checkpoint, args.output, **options)
+    if args.target == "fastreid":
+        lines = export_fastreid(args.checkpoint, args.output)
+    else:
+        lines = export_onnx(FEEDS[args.target], args.checkpoint, args.output, args.int8 or ())
     model = args.checkpoint.expanduser()
     across = [site.threshold(model) for site in answered_sites(in_its_run(model).cfg)]
     print(printable("\n".join(filter(None, [*lines, *across, last_site(model).advice]))))

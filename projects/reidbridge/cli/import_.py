@@ -37,7 +37,7 @@ def _feed(args: argparse.Namespace) -> "Feed | None":
     from reidbridge.deploy import feeds
 
     if not (args.mean or args.std or args.bgr):
-        return {"boxmot": feeds.BOXMOT, "ultralytics": feeds.ULTRALYTICS}.get(args.tracker)
+        return feeds.FEEDS.get(args.tracker)
     if args.tracker or not (args.mean and args.std):
         raise UserError("Give either --from, or both --mean and --std, with or without --bgr.")
     if not all(map(math.isfinite, args.mean + args.std)) or min(args.std) <= 0:

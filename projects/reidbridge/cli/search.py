@@ -39,7 +39,7 @@ def run(args: argparse.Namespace) -> None:
         results = search_site(site, embedder, query, args.top)
     else:
         gallery = Embeddings.of_sources(embedder, args.gallery)
-        results = search(query, gallery, args.top, embedder.runtime.device)
+        results = search(query, gallery, args.top)
     for output, write in writers.items():
         write(results, output)
         print(f"Wrote {output}.")

@@ -22,7 +22,6 @@ _NARROWEST_TO_COMPRESS = 256  # shorter codes rank too coarsely
 _RESCORED_PER_NEIGHBOUR = 4
 _CANDIDATES_FOR_CAMERAS = 128
 _SAMPLE_FOR_FARTHEST = 2048
-_MOST_ON_A_GPU = 2048  # faiss-gpu's limit
 _QUERIES_PER_SEARCH = 8192
 
 
@@ -161,7 +160,7 @@ def approximate_neighbours(
     count, device = len(features), features.device
     points = features.cpu().numpy()
     width = sizes[0] if cameras is None else _CANDIDATES_FOR_CAMERAS
-    index = _inverted_file(points, device_for(width, device))
+    index = _inverted_file(points)
 
     sample = features[:: max(1, count // _SAMPLE_FOR_FARTHEST)].contiguous()
     bests = [_Best(count, size, device) for size in sizes]
@@ -180,14 +179,14 @@ def approximate_neighbours(
     return Neighbours([best.finish(distributed) for best in bests], lowest.cpu().numpy())
 
 
-def _inverted_file(points: np.ndarray, device: torch.device) -> faiss.Index:
-    """A CPU scans 4-bit codes of pairs of coordinates, and rescores the best rows exactly.
+def _inverted_file(points: np.ndarray) -> faiss.Index:
+    """It scans 4-bit codes of pairs of coordinates, and rescores the best rows exactly.
 
     Mutual neighbours need nearly every neighbour found, and the codes make enough cells affordable.
     """
     count, width = points.shape
     large = count >= _FEWEST_ROWS_TO_COMPRESS and width >= _NARROWEST_TO_COMPRESS
-    compressed = large and width % 2 == 0 and not _has_gpu(device)
+    compressed = large and width % 2 == 0
     storage = f"PQ{width // 2}x4fs,RFlat" if compressed else "Flat"
     index: Any = faiss.index_factory(
         width, f"IVF{max(1, count // _ROWS_PER_CELL)},{storage}", faiss.METRIC_INNER_PRODUCT
@@ -197,24 +196,6 @@ def _inverted_file(points: np.ndarray, device: torch.device) -> faiss.Index:
     cells = faiss.extract_index_ivf(index)
     cells.cp.min_points_per_centroid, cells.cp.max_points_per_centroid = 1, 32
     cells.nprobe = _CELLS_SEARCHED
-    index = on_gpu_if_possible(index, device)
     index.train(points)
     index.add(points)
     return index
-
-
-def device_for(neighbours: int, device: torch.device) -> torch.device:
-    """Where faiss can find so many for each row."""
-    return device if neighbours <= _MOST_ON_A_GPU else torch.device("cpu")
-
-
-def _has_gpu(device: torch.device) -> bool:
-    return device.type == "cuda" and faiss.get_num_gpus() > 0
-
-
-def on_gpu_if_possible(index: faiss.Index, device: torch.device) -> faiss.Index:
-    """Move a faiss index to `device` when that is a GPU and faiss-gpu is the one installed."""
-    if not _has_gpu(device):
-        return index
-    number = torch.cuda.current_device() if device.index is None else device.index
-    return faiss.index_cpu_to_gpus_list(index, gpus=[number])

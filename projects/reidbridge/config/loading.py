@@ -17,7 +17,6 @@ from reidbridge.config.methods import methods
 from reidbridge.config.validation import validate
 from reidbridge.config.values import NAME_LISTS, convert, is_blank, untyped
 from reidbridge.config.yaml_text import Quoted, Setting, read_settings
-from reidbridge.configs.shipped import SHIPPED
 from reidbridge.errors import UserError, suggest
 from reidbridge.files import check_version
 
@@ -31,7 +30,7 @@ def load_config(file: str | Path | Sequence[str | Path], overrides: Sequence[Any
     cfg = get_cfg()
     record_layer(cfg)
     for each in [file] if isinstance(file, str | Path) else file:
-        _merge_file(cfg, find_config(str(each), Path()), ())
+        merge_file(cfg, find_config(str(each), Path()))
     cfg = with_choices(cfg, overrides)
     implied = _for_another_backbone(cfg)
     if "INPUT.SIZE_TRAIN" in chosen(cfg):  # or clustering would see another shape than training
@@ -60,10 +59,16 @@ def _for_another_backbone(cfg: CfgNode) -> dict[str, Any]:
 
 
 def parse_config(text: str) -> CfgNode:
-    """The config that `CfgNode.dump` wrote. Keys added since then take their defaults."""
+    """The config that `CfgNode.dump` wrote. Keys added since then take their defaults.
+
+    Those of a method that has not been imported stay as they are.
+    """
     cfg = get_cfg()
     for key, value in leaves(yaml.safe_load(text)):
-        _assign(cfg, key, Quoted(value) if isinstance(value, str) else value)
+        if key in _defaults() or key.startswith("CUSTOM."):
+            _assign(cfg, key, Quoted(value) if isinstance(value, str) else value)
+        else:
+            _put(cfg, key, value)
     record_layer(cfg)
     return with_overrides(cfg, ())
 
@@ -129,15 +134,24 @@ def _installed() -> dict[str, Path]:
 
 
 def _is_users_own(path: Path, keys: set[str]) -> bool:
-    """Neither a shipped config, wherever it lies, nor a run's dump of every key."""
-    namesakes = (
-        file for name, file in _installed().items() if name in SHIPPED and file.name == path.name
+    """Neither a shipped config, wherever it lies, nor a run's dump of every key.
+
+    A shipped config has its own name on its first line, which a user's copy of it does not.
+    """
+
+    def settings(file: Path) -> dict[str, Any]:
+        return {key: found.value for key, found in read_settings(file.read_bytes()).items()}
+
+    shipped = any(
+        file.name == path.name
+        and file.read_bytes().split()[:2] == [b"#", name.encode()]
+        and settings(file) == settings(path)
+        for name, file in _installed().items()
     )
-    shipped = path.read_bytes().split() in (file.read_bytes().split() for file in namesakes)
     return not shipped and not keys >= dict(leaves(fastreid.config.get_cfg())).keys()
 
 
-def _merge_file(cfg: CfgNode, path: Path, including: tuple[Path, ...]) -> None:
+def merge_file(cfg: CfgNode, path: Path, including: tuple[Path, ...] = ()) -> None:
     if path in including:
         raise UserError(f"{path} is its own _BASE_, directly or through another file.")
     try:
@@ -150,7 +164,7 @@ def _merge_file(cfg: CfgNode, path: Path, including: tuple[Path, ...]) -> None:
     for base in bases if isinstance(bases, list) else [bases]:
         if is_blank(base):
             raise UserError(f"{path}: _BASE_ has no value. Name a file, or delete the line.")
-        _merge_file(cfg, find_config(str(base), path.parent), (*including, path))
+        merge_file(cfg, find_config(str(base), path.parent), (*including, path))
     keys = {key for key in settings if not (is_blank(settings[key].value) and _is_section(key))}
     for key, (value, line) in settings.items():
         try:
@@ -161,8 +175,12 @@ def _merge_file(cfg: CfgNode, path: Path, including: tuple[Path, ...]) -> None:
     record_layer(cfg, keys, _is_users_own(path, keys))
 
 
-@cache
 def _defaults() -> dict[str, Any]:
+    return _defaults_with(len(methods()))
+
+
+@cache
+def _defaults_with(method_count: int) -> dict[str, Any]:
     return dict(leaves(get_cfg()))
 
 
@@ -171,8 +189,7 @@ def _is_section(key: str) -> bool:
 
 
 def _assign(cfg: CfgNode, key: str, value: Any) -> None:
-    *parents, name = key.split(".")
-    if parents[:1] == ["CUSTOM"]:
+    if key.startswith("CUSTOM."):
         value = untyped(value)
     elif key in _defaults():
         value = convert(key, value, _defaults())
@@ -183,7 +200,11 @@ def _assign(cfg: CfgNode, key: str, value: Any) -> None:
         )
     else:
         raise UserError(f"There is no config key {key}. {suggest(key, _defaults())}")
-    node = cfg
+    _put(cfg, key, value)
+
+
+def _put(cfg: CfgNode, key: str, value: Any) -> None:
+    node, (*parents, name) = cfg, key.split(".")
     for parent in parents:
         node = node.setdefault(parent, CfgNode(new_allowed=True))
         if not isinstance(node, CfgNode):

@@ -1,4 +1,8 @@
-"""A method brings its own keys, as `KEYS` in the `keys` module of its package."""
+"""A method brings its own keys, and gives them to `add_keys` in its own file.
+
+One that changes the deployed model is a package. Its `keys` module is found without importing the
+rest, so that a stored config can be read without torch.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -13,7 +17,7 @@ from reidbridge.config.rules import Condition, Range, Values
 
 @dataclass(frozen=True)
 class Keys:
-    """All that the config needs to know of a method. Its module must not import torch.
+    """All that the config needs to know of a method.
 
     Args:
         add: puts the keys, with their defaults, on a config.
@@ -31,7 +35,7 @@ class Keys:
         models: the modules that define the networks and heads which its checkpoints name.
     """
 
-    add: Callable[[CfgNode], None]
+    add: Callable[[CfgNode], None] = lambda _: None
     choices: Mapping[str, Sequence[str]] = field(default_factory=dict)
     ranges: Mapping[str, Range] = field(default_factory=dict)
     conditions: tuple[Condition, ...] = ()
@@ -46,7 +50,19 @@ class Keys:
     models: tuple[str, ...] = ()
 
 
-@cache
+_METHODS: list[Keys] = []
+
+
+def add_keys(keys: Keys) -> None:
+    _METHODS.append(keys)
+
+
 def methods() -> tuple[Keys, ...]:
-    files = sorted(Path(__file__).parents[1].glob("*/keys.py"))
-    return tuple(import_module(f"reidbridge.{file.parent.name}.keys").KEYS for file in files)
+    _import_packages_keys()
+    return tuple(_METHODS)
+
+
+@cache
+def _import_packages_keys() -> None:
+    for file in sorted(Path(__file__).parents[1].glob("*/keys.py")):
+        import_module(f"reidbridge.{file.parent.name}.keys")

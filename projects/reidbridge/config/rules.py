@@ -65,5 +65,6 @@ def has_teacher(values: Values) -> bool:
     return any(getattr(head, "needs_teacher", None) for head in heads)
 
 
-# What any loss head reads that classifies.
-CLASSIFIER_KEYS = under("MODEL", "HEADS.CLS_LAYER HEADS.MARGIN HEADS.SCALE LOSSES.CE.EPSILON")
+# What a loss head reads that takes logits, and one that takes their cross-entropy.
+LOGIT_KEYS = under("MODEL.HEADS", "CLS_LAYER MARGIN SCALE")
+CLASSIFIER_KEYS = (*LOGIT_KEYS, "MODEL.LOSSES.CE.EPSILON")

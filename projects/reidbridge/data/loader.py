@@ -17,7 +17,7 @@ from torch.utils.data import DataLoader, Dataset
 from reidbridge.data.images import DamagedImage, load_image
 from reidbridge.data.resize import Resize
 from reidbridge.data.transforms import Transform
-from reidbridge.signals import STOP_SIGNALS
+from reidbridge.errors import STOP_SIGNALS
 
 _WORKER_GRACE_SECONDS = 30
 _FORKS = hasattr(os, "fork")

@@ -18,6 +18,7 @@ class Feed:
         settings: for a tracker, the lines to paste, given the file and a cosine above which two
             crops count as one person.
         colours: the order of the input's channels. `offset` and `scale` are always RGB.
+        box: the factor on each side of a box, and the pixels added to it, before it is cut.
     """
 
     name: str
@@ -26,6 +27,7 @@ class Feed:
     resize: str = "bicubic"
     settings: Callable[[Path, float], list[str]] | None = None
     colours: str = "RGB"
+    box: tuple[float, int] = (1, 0)
 
     def prepare(self, pixels: np.ndarray) -> np.ndarray:
         """[N, H, W, 3] uint8 RGB to the [N, 3, H, W] float32 that the graph takes."""
@@ -41,6 +43,7 @@ class Feed:
             "layout": "NCHW",
             "colours": self.colours,
             "resize_to": resize_to,
+            "box": self.box,
             "filter": self.resize,
             "size": size,
             "offset": self.offset,
@@ -73,6 +76,9 @@ def _boxmot(model: Path, cosine: float) -> list[str]:
 
 
 PLAIN = Feed("onnx", (0, 0, 0), (1, 1, 1))
-ULTRALYTICS = Feed("ultralytics", (0, 0, 0), (255, 255, 255), "bilinear", _ultralytics)
+ULTRALYTICS = Feed(
+    "ultralytics", (0, 0, 0), (255, 255, 255), "bilinear", _ultralytics, box=(1.02, 10)
+)
 # ImageNet's mean and deviation.
 BOXMOT = Feed("boxmot", (123.675, 116.28, 103.53), (58.395, 57.12, 57.375), "bilinear", _boxmot)
+FEEDS = {feed.name: feed for feed in (PLAIN, ULTRALYTICS, BOXMOT)}

@@ -4,7 +4,6 @@ The guide has seen other people than the model has, so their mistakes differ. It
 graph: onnxruntime runs it beside torch, and an export has it spliced in.
 """
 
-import json
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -15,7 +14,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torchvision.transforms.functional import center_crop
 
-from reidbridge.deploy.contract import INPUT_PROPERTY, MODEL_PROPERTY
+from reidbridge.deploy.contract import MODEL_PROPERTY, contract_of
 from reidbridge.deploy.exporters.splicing import DOMAIN, OPERATOR
 from reidbridge.deploy.runtimes.exported import open_session, run_session
 from reidbridge.modeling.interface import Batch, Encoder, ReIDModel, unit_length
@@ -72,7 +71,7 @@ class WhitenedGuide(nn.Module):
         self.graph, self.width = _bytes(state["graph"]), len(state["mean"])
         run = partial(run_session, open_session(self.graph, Path("the joined guide"), "cpu"))
         self._run = lambda images: run(images)  # a function is shared by copies of this module
-        self._fed = json.loads(_properties(self.graph)[INPUT_PROPERTY])
+        self._fed = contract_of(onnx.load_from_string(self.graph))
         for name in ("offset", "scale"):
             self.register_buffer(name, torch.tensor(self._fed[name]).float()[:, None, None])
         for name in ("mean", "whitening"):
@@ -130,9 +129,5 @@ def _bytes(graph: Tensor) -> bytes:
     return graph.numpy().tobytes()
 
 
-def _properties(graph: bytes) -> dict[str, str]:
-    return {entry.key: entry.value for entry in onnx.load_from_string(graph).metadata_props}
-
-
 def _model_id(graph: bytes) -> str:
-    return _properties(graph)[MODEL_PROPERTY]
+    return contract_of(onnx.load_from_string(graph))[MODEL_PROPERTY]

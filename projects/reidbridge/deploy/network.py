@@ -17,6 +17,7 @@ from reidbridge.data.resize import Resize
 from reidbridge.modeling.interface import ReIDModel, flip_averaged, model_of_kind, unit_length
 from reidbridge.modeling.layers.norm import fold_norms
 from reidbridge.modeling.weights.files import State, tensors_in
+from reidbridge.registry import REID_HEADS_REGISTRY, entries
 
 
 def load_model(checkpoint: str | Path) -> ReIDModel:
@@ -36,6 +37,8 @@ def _file_of(checkpoint: str | Path) -> Path:
 def _model_in(saved: Checkpoint, path: Path) -> ReIDModel:
     for module in (module for method in methods() for module in method.models):
         import_module(module)
+    if saved.cfg.MODEL.HEADS.NAME not in entries(REID_HEADS_REGISTRY):
+        import_module("reidbridge.baselines")  # which is slow to load
     kind = model_of_kind(saved.kind)
     cfg = with_overrides(without_pretraining(saved.cfg), ["MODEL.COMPILE", False])
     with torch.random.fork_rng(devices=[]):  # the caller's random numbers are not ours to use

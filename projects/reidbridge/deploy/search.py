@@ -4,9 +4,8 @@ import csv
 import logging
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
-import numpy as np
 from PIL import ExifTags, Image, ImageDraw
 from tabulate import tabulate
 
@@ -15,9 +14,6 @@ from reidbridge.deploy.embeddings import Embeddings
 from reidbridge.errors import UserError, inert, printable
 from reidbridge.outputs import OutputKind
 from reidbridge.tables import as_csv
-
-if TYPE_CHECKING:
-    import torch
 
 logger = logging.getLogger(__name__)
 
@@ -49,19 +45,14 @@ def _header(results: list[list[Match]]) -> tuple[str, ...]:
     return (*_COLUMNS, *_OF_A_TRACK[: len(results[0][0].track)])
 
 
-def search(
-    query: Embeddings, gallery: Embeddings, top: int, device: "torch.device | None"
-) -> list[list[Match]]:
+def search(query: Embeddings, gallery: Embeddings, top: int) -> list[list[Match]]:
     """An exact search; one list for each query."""
     if not (len(query.paths) and len(gallery.paths)):
         raise UserError("The gallery or the queries hold no rows.")
     top = min(top, len(gallery.paths))
     import faiss  # which a search of a site does without
 
-    if device is None:
-        cosines, numbers = faiss.knn(query.rows, gallery.rows, top, faiss.METRIC_INNER_PRODUCT)
-    else:
-        cosines, numbers = _search_on(device, query.rows, gallery.rows, top)
+    cosines, numbers = faiss.knn(query.rows, gallery.rows, top, faiss.METRIC_INNER_PRODUCT)
     return [
         [
             Match(str(path), at + 1, str(gallery.paths[number]), float(row[at]))
@@ -69,20 +60,6 @@ def search(
         ]
         for path, row, found in zip(query.paths, cosines, numbers, strict=True)
     ]
-
-
-def _search_on(
-    device: "torch.device", query: np.ndarray, gallery: np.ndarray, top: int
-) -> tuple[np.ndarray, np.ndarray]:
-    import faiss
-
-    from reidbridge.clustering.neighbours import device_for, on_gpu_if_possible  # both load torch
-    from reidbridge.device import memory_advice
-
-    with memory_advice("searching", "Add --device cpu, which finds the same matches."):
-        index = on_gpu_if_possible(faiss.IndexFlatIP(gallery.shape[1]), device_for(top, device))
-        index.add(gallery)
-        return index.search(query, top)
 
 
 def as_table(results: list[list[Match]]) -> str:

@@ -56,9 +56,8 @@ class Guide:
         return self._embedder.model_id
 
     def _spliceable(self, model: onnx.ModelProto) -> bytes:
-        runtime = self._embedder.runtime
         try:
-            graph = spliceable(model, runtime.resize.output_size, runtime.width).SerializeToString()
+            graph = spliceable(model, self._embedder.runtime.width).SerializeToString()
             open_session(graph, self.path, "cpu")
         except Exception as error:  # onnx's converter raises several kinds
             raise UserError(
@@ -84,6 +83,10 @@ class Guide:
             centred = drawn_together(centred, pool.known)
         rows = torch.from_numpy(centred).float().to(self.device)
         return Guidance(rows, guide_share(site.cfg, epoch))
+
+    def distilled(self, site: Site, epoch: int) -> Guidance | None:
+        """A joined guide only starts the model off: the two must make different mistakes."""
+        return None if epoch and site.cfg.MODEL.JOIN_GUIDE else self.guidance(site, epoch)
 
     def fitted(self, pool: Pool, labels: np.ndarray, earlier: State | None) -> State:
         """The guide as it is joined to the model at the end of a site."""

@@ -8,7 +8,7 @@ from typing import Any
 
 from fastreid.utils import comm
 
-from reidbridge.signals import STOP_SIGNALS
+from reidbridge.errors import STOP_SIGNALS
 
 
 @contextmanager

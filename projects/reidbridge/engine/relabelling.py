@@ -19,26 +19,26 @@ from reidbridge.modeling.layers.head import HybridHead
 from reidbridge.modeling.losses.base import Labelling
 
 if TYPE_CHECKING:
-    from reidbridge.engine.trainer import SiteTrainer
+    from reidbridge.engine.method import Method
 
 logger = logging.getLogger(__name__)
 
 
-def relabel(trainer: "SiteTrainer", site: Site) -> None:
+def relabel(method: "Method", site: Site) -> None:
     """Cluster the site unless it is labelled, and rewrite its rows of the classifier."""
-    pool, model = site.current, trainer.model
-    embeddings = {learner: trainer.embed(learner, pool) for learner in model.learners()}
+    pool, model = site.current, method.model
+    embeddings = {learner: method.embed(learner, pool) for learner in model.learners()}
     labels = pool.labels
     if not pool.labelled:
-        labels = _cluster(trainer, site, torch.cat([*embeddings.values()], 1))
-    trainer.progress.labels = torch.from_numpy(labels)
+        labels = _cluster(method, site, torch.cat([*embeddings.values()], 1))
+    method.progress.labels = torch.from_numpy(labels)
     rows, cameras = (
-        torch.from_numpy(n).to(trainer.device) for n in (trainer.classes(site), pool.cameras)
+        torch.from_numpy(n).to(method.device) for n in (method.classes(site), pool.cameras)
     )
     for learner, own in embeddings.items():
-        learner.relabel(Labelling(F.normalize(own), rows, cameras, trainer.first_class(site)))
+        learner.relabel(Labelling(F.normalize(own), rows, cameras, method.first_class(site)))
         if site.cfg.MODEL.HEADS.NEW_CLASSES == "published" and pool.labelled:
-            _start_as_published(learner.heads, site, own, rows, trainer.first_class(site))
+            _start_as_published(learner.heads, site, own, rows, method.first_class(site))
     model.after_relabel()
 
 
@@ -53,13 +53,13 @@ def _start_as_published(
         head.weight.detach().copy_(torch.from_numpy(rng.normal(0, 0.001, head.weight.shape)))
 
 
-def _cluster(trainer: "SiteTrainer", site: Site, embeddings: Tensor) -> np.ndarray:
+def _cluster(method: "Method", site: Site, embeddings: Tensor) -> np.ndarray:
     """[N] labels for [N, D] embeddings. Their statistics are recorded, and samples stored."""
-    cfg, pool, progress = site.cfg, site.current, trainer.progress
+    cfg, pool, progress = site.cfg, site.current, method.progress
     if share := colour_share(cfg.CLUSTER.COLOURS, progress.epoch, cfg.SOLVER.MAX_EPOCH):
-        embeddings = with_view(embeddings, trainer.extract(ColourStripes(), pool.paths), share)
-    if trainer.guide:
-        embeddings = with_view(embeddings, *trainer.guide.guidance(site, progress.epoch))
+        embeddings = with_view(embeddings, method.extract(ColourStripes(), pool.paths), share)
+    if method.guide:
+        embeddings = with_view(embeddings, *method.guide.guidance(site, progress.epoch))
     rng = generator(cfg, Purpose.CLUSTERING, site.number, progress.epoch)
     rows, labels = np.delete(np.arange(len(pool)), progress.sitting_out), np.full(len(pool), -1)
     present = (embeddings[rows], pool.subset(rows)) if progress.sitting_out else (embeddings, pool)
@@ -67,11 +67,11 @@ def _cluster(trainer: "SiteTrainer", site: Site, embeddings: Tensor) -> np.ndarr
     previous = None if progress.labels is None else progress.labels.numpy()
     progress.clustering = statistics(labels, pool.cameras, previous)
     logger.info("Clustered for epoch %d  %s", progress.epoch + 1, describe(progress.clustering))
-    trainer.monitor.record(progress.clustering)
+    method.monitor.record(progress.clustering)
     if count := cfg.TEST.SAMPLES:
         on_main(
             lambda: write_samples(
-                trainer.folder.clusters, {site.name: sample_clusters(pool, labels, count)}
+                method.folder.clusters, {site.name: sample_clusters(pool, labels, count)}
             )
         )
     return labels

@@ -1,35 +1,25 @@
 """The training loop: sites, epochs and steps, resumable at any of them."""
 
 import logging
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
-from functools import partial
 from typing import Any
 
-import numpy as np
 import torch
-import torch.nn.functional as F
 from fastreid.engine.train_loop import HookBase, TrainerBase
 from fastreid.utils import comm
 from tqdm import tqdm
 
-from reidbridge.checkpoint.format import Checkpoint, Progress, SiteRecord, without_loss_memories
-from reidbridge.checkpoint.run_folder import RunFolder
+from reidbridge.checkpoint.format import Checkpoint, without_loss_memories
 from reidbridge.config import CfgNode
-from reidbridge.data.batches import Half, Purpose, epoch_batches, generator, sampled_half
-from reidbridge.data.loader import ImageLoader
-from reidbridge.data.pool import Pool
-from reidbridge.deploy.network import with_guide
-from reidbridge.device import choose_device, reduced_precision
 from reidbridge.distributed import held_on_main, on_main
 from reidbridge.engine.divergence import check_sound
 from reidbridge.engine.guide import Guide
 from reidbridge.engine.hooks import DeferredStorage, check_hooks
 from reidbridge.engine.interrupts import StopRequests, handling_stop_signals
-from reidbridge.engine.judging import judge_site
+from reidbridge.engine.method import Method
 from reidbridge.engine.monitor import Monitor, describe
 from reidbridge.engine.pace import Pace
-from reidbridge.engine.plan import Plan
 from reidbridge.engine.relabelling import relabel
 from reidbridge.engine.saving import save_final, save_periodic, save_results
 from reidbridge.engine.sites import Site
@@ -37,13 +27,8 @@ from reidbridge.engine.solver import learning_rate
 from reidbridge.engine.start import Start
 from reidbridge.engine.step import TrainingStep
 from reidbridge.errors import Interrupted
-from reidbridge.evaluation.evaluator import Evaluator, protocol
-from reidbridge.evaluation.extraction import Extractor
-from reidbridge.evaluation.scoring import Scores
+from reidbridge.evaluation.evaluator import Evaluator
 from reidbridge.logs import log_to_file
-from reidbridge.modeling.baseline import PairedBaseline
-from reidbridge.modeling.interface import ReIDModel
-from reidbridge.modeling.teacher import build_model
 from reidbridge.modeling.weights.files import State
 from reidbridge.registry import TRAINER_REGISTRY
 
@@ -51,167 +36,27 @@ logger = logging.getLogger(__name__)
 
 
 @TRAINER_REGISTRY.register()
-class SiteTrainer(TrainerBase):
+class SiteTrainer(Method, TrainerBase):
     """Trains at each site of its plan, which has one: TARGETS beside NAMES, or either alone.
-
-    A method of your own overrides `plan_type`, or any of the methods from `build_model` to
-    `finish_site`. Every rank calls them. What must survive --resume belongs in the model's
-    buffers or in a site's record.
 
     Args:
         cfg: the run's config.
     """
 
-    plan_type: type[Plan] = Plan
-
     # From the start of `train` on.
-    plan: Plan
     sites: list[Site]  # those that were still to be finished
-    model: ReIDModel
-    monitor: Monitor
     pace: Pace
     step: TrainingStep  # of the site that the run is in
 
     def __init__(self, cfg: CfgNode) -> None:
-        super().__init__()
-        self.cfg, self.folder = cfg, RunFolder(cfg.OUTPUT_DIR)
-        self.device = choose_device(cfg.MODEL.DEVICE)
-        self.loader = ImageLoader.from_config(cfg, self.device)
-        self.extract = Extractor(cfg, self.loader)
+        super().__init__(cfg)
         self.stop_requests = StopRequests()
-        self.guide: Guide | None = None
-        self.joined: State | None = None  # the guide, as the last finished site deploys it
-
-    # What a method decides.
-
-    def build_model(self, cfg: CfgNode) -> ReIDModel:
-        """The model on the CPU. Its starting weights are loaded afterwards.
-
-        Args:
-            cfg: the run's config, with the keys that the trainer settles itself filled in.
-        """
-        return build_model(cfg)
-
-    def start_site(self, site: Site) -> None:
-        """Make room for the site's classes, label it, and take a teacher if it `is_taught`.
-
-        Called once for each site, before the optimiser is built, and not again on --resume.
-
-        Args:
-            site: the site that begins.
-        """
-        first_class, working = self.first_class(site), self.model.working
-        images = len(site.current) + len(self.reference(site) or ())
-        working.start_site(
-            first_class, first_class + site.capacity, images, self.cfg.SOLVER.IMS_PER_BATCH
-        )
-        if site.source and not site.number:
-            labels = torch.from_numpy(site.source.labels)
-            working.heads.write_centroids(F.normalize(self.embed(working, site.source)), labels)
-        relabel(self, site)
-        if self.is_taught(site):
-            self.model.remember()
-
-    def is_taught(self, site: Site) -> bool:
-        """Whether loss heads that need a teacher get one: the model as it enters the site.
-
-        Args:
-            site: the site that begins.
-        """
-        return True
-
-    def reference(self, site: Site) -> Pool | None:
-        """The labelled images of the reference half, or None for batches of one half.
-
-        Args:
-            site: the site that the run is in. Labels are classifier rows before its own.
-        """
-        return site.source
-
-    def reference_half(self, site: Site, pool: Pool, rng: np.random.Generator) -> Half:
-        """How an epoch draws from them.
-
-        Args:
-            site: the site that the run is in.
-            pool: what `reference` gave.
-            rng: the only source of randomness that keeps --resume exact.
-        """
-        labels = np.where(np.isin(pool.labels, self.progress.erased), -1, pool.labels)
-        return sampled_half(site.cfg, pool, labels, self.plan.half_size, rng)
-
-    def finish_site(self, site: Site) -> SiteRecord:
-        """Score the model, and return what the run will remember of the site.
-
-        Args:
-            site: the site whose last epoch has ended.
-        """
-        earlier, self.joined = self.joined, None
-        if self.guide and self.cfg.MODEL.JOIN_GUIDE:
-            self.joined = self.guide.fitted(site.current, self.labels, earlier)
-        tests = self.plan.tests_due()
-        record = SiteRecord(
-            site.name,
-            scores=self.evaluate(),
-            protocols={test.name: protocol(test, self.cfg.TEST) for test in tests},
-            clustering=self.progress.clustering,
-            epochs=self.progress.epoch,
-            pictures=site.current.pictures,
-        )
-        if self.guide:
-            record.guide_scores = Evaluator(self.cfg, self.guide)(tests, "The guide's scores")
-        pool = site.current
-        rows = pool.labels + self.first_class(site) if pool.labelled else self.classes(site)
-        record.crops = pool.listing(rows)
-        judge_site(site, record, self.progress, self.evaluator(self.model, self.joined))
-        self.plan.describe(site, record)
-        return record
-
-    # What a method and a hook may use.
-
-    @property
-    def progress(self) -> Progress:
-        return self.plan.progress
-
-    @property
-    def labels(self) -> np.ndarray:
-        """The true or pseudo-labels of the current site, from 0, with -1 for outliers."""
-        assert self.progress.labels is not None
-        return self.progress.labels.numpy()
-
-    def first_class(self, site: Site) -> int:
-        """The classifier row at which the site's own classes begin."""
-        return site.source.classes if site.source else self.progress.classes
-
-    def classes(self, site: Site) -> np.ndarray:
-        """`labels` as rows of the classifier."""
-        return np.where(self.labels < 0, -1, self.labels + self.first_class(site))
-
-    def embed(self, network: PairedBaseline, pool: Pool) -> torch.Tensor:
-        """[N, D], in the precision of training."""
-        dtype = reduced_precision(self.device, self.cfg.SOLVER.AMP.ENABLED)
-        return self.extract(network, pool.paths, dtype=dtype)
-
-    def evaluate(self) -> dict[str, Scores]:
-        """Score the model as it is, and record that."""
-        scores = self.evaluator(self.model, self.joined)(self.plan.tests_due())
-        if scores:
-            self.monitor.record(
-                {f"{name}/{key}": scores[name][key] for name in scores for key in ("mAP", "Rank-1")}
-            )
-        return scores
-
-    def evaluator(self, model: ReIDModel, guide: State | None) -> Evaluator:
-        """Of a model as it is deployed, with any guide that is joined to it."""
-        embed = partial(self.extract, with_guide(model, guide), flip=self.cfg.TEST.FLIP.ENABLED)
-        return Evaluator(self.cfg, embed, self.folder)
 
     def register_hooks(self, hooks: Iterable[HookBase | None]) -> None:
         """fast-reid's hooks. For them, `iter` and `epoch` count on from site to site."""
         hooks = list(hooks)
         check_hooks(hooks, self.folder)
         super().register_hooks(hooks)
-
-    # The loop.
 
     def train(self, resume: bool = False) -> dict[str, Any]:
         """Train to the end, and return what results.json holds."""
@@ -231,7 +76,6 @@ class SiteTrainer(TrainerBase):
     def begin(self, start: Start) -> None:
         """Adopt the plan, the model and the guide that the run starts with."""
         self.plan, self.cfg, self.sites = start.plan, start.plan.cfg, start.sites
-        self.extract = Extractor(self.cfg, self.loader)  # the input may have taken the crops' shape
         self.joined = start.saved.guide if start.saved else None
         if self.cfg.MODEL.GUIDE and self.sites:
             self.guide = Guide(self.sites[0], self.progress, self.device)
@@ -332,20 +176,6 @@ class SiteTrainer(TrainerBase):
         logger.info("%s  %s", title, describe(self.monitor.end_epoch()))
         progress.epoch, progress.step = progress.epoch + 1, 0
         self.after_epoch()
-
-    def batches(self, site: Site, steps: range) -> Generator[dict[str, Any], None, None]:
-        """This rank's, for those steps of the epoch that the run is in."""
-        first_class, position = self.first_class(site), (site.number, self.progress.epoch)
-        rows = self.classes(site)
-        rng = generator(site.cfg, Purpose.CURRENT, *position)
-        halves = [sampled_half(site.cfg, site.current, rows, self.plan.half_size, rng)]
-        if pool := self.reference(site):
-            rng = generator(site.cfg, Purpose.REFERENCE, *position)
-            halves.insert(0, self.reference_half(site, pool, rng))
-        shared: dict[str, Any] = {"first_class": first_class, "classes": int(rows.max()) + 1}
-        shared["guidance"] = self.guide and self.guide.guidance(site, self.progress.epoch)
-        with closing(epoch_batches(site.cfg, self.loader, halves, *position, steps)) as batches:
-            yield from (batch | shared for batch in batches)
 
     def _stop_if_asked(self, site: Site) -> None:
         if number := self.stop_requests.agreed():

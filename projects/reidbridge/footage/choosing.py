@@ -5,9 +5,11 @@ import math
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import lru_cache
 from operator import attrgetter
 from typing import NamedTuple
 
+from reidbridge.deploy.feeds import ULTRALYTICS
 from reidbridge.errors import UserError
 from reidbridge.footage.boxes import Box
 from reidbridge.footage.recordings import progress
@@ -18,12 +20,11 @@ MIN_SIDES = 12, 32  # pixels, of the shorter and the longer
 CROPS_OF_A_TRACK = 8  # at least, as far as it has so many sound boxes
 MOST_COVERED = 0.3  # of a box, by any one other
 LEAST_VISIBLE = 0.5  # where gt.txt says
-_HIDDEN = "hidden"
 STEP = 2  # the widths that a person moves between crops, about a stride
 STILL_BOXES = 10  # a shorter track had no time to move
 MAX_GAP = 30  # frames, after which trackers forget a person
-_ULTRALYTICS_GAIN, _ULTRALYTICS_PAD = 1.02, 10  # how it widens a box for its re-ID model
-_KEPT, _TINY, _REPEATED, _STILL = "kept", "tiny", "near-identical", "never moving"
+_KEPT, _TINY, _HIDDEN = "kept", "tiny", "hidden"
+_REPEATED, _STILL = "near-identical", "never moving"
 
 
 class NoCrops(UserError):
@@ -68,7 +69,8 @@ class _Track:
         last, gap = self.last, box.frame - self.last.frame
         across = box.left + box.right - last.left - last.right
         distance = math.hypot(across, box.top + box.bottom - last.top - last.bottom) / 2
-        if distance > max(box.size, last.size) + 2 * self.speed * gap:
+        beyond = distance - 2 * self.speed * gap
+        if beyond > 0 and beyond > max(box.size, last.size):
             return False
         self.last, self.speed = box, (self.speed + distance / gap) / 2
         self.moved = self.moved or box.shift_from(self.first) > box.width / 2
@@ -110,6 +112,7 @@ class Choice:
         self.width, self.height = tracks.recording.width, tracks.recording.height
         self.verdicts: Counter[str] = Counter()
         self.reused = 0
+        self.span = lru_cache(4096)(self._span)
         self._live: dict[str, _Track] = {}
         self.database.execute(f"CREATE TABLE cuts ({', '.join(map(repr, Cut._fields))})")
         self.database.execute("CREATE INDEX cuts_by_track ON cuts (track)")
@@ -139,7 +142,7 @@ class Choice:
             lines.append(f"Numbers that began a new track after a gap or a leap: {self.reused:,}.")
         return "\n".join(lines)
 
-    def span(self, track: str) -> Span:
+    def _span(self, track: str) -> Span:
         query = "SELECT * FROM spans JOIN numbers USING (number) WHERE track = ?"
         _, number, piece, first, last, pieces = self.database.execute(query, [track]).fetchone()
         return Span(f"{number}_{piece}" if pieces > 1 else number, first, last)
@@ -196,24 +199,26 @@ class Choice:
         return self._live[box.track]
 
     def _flaw(self, box: Box, covered: float) -> str | None:
-        width, height = box.width, box.height
-        across = min(box.right, self.width) - max(box.left, 0)
-        down = min(box.bottom, self.height) - max(box.top, 0)
-        if min(across, down) < MIN_SIDES[0] or max(across, down) < MIN_SIDES[1]:
+        left, top, right, bottom = box[2:6]
+        across, down = right - left, bottom - top
+        margin = min(left, top, self.width - right, self.height - bottom)
+        if margin < 0:
+            across = min(right, self.width) - max(left, 0)
+            down = min(bottom, self.height) - max(top, 0)
+        shorter, longer = (across, down) if across < down else (down, across)
+        if shorter < MIN_SIDES[0] or longer < MIN_SIDES[1]:
             return _TINY
         if self.tracks.has_visibility and 0 <= box.visibility < LEAST_VISIBLE:
             return _HIDDEN
-        if min(box.left, box.top, self.width - box.right, self.height - box.bottom) < 1.5:
+        if margin < 1.5:
             return "clipped"  # trackers stop a box at the edge, counting from 0 or from 1
-        return "overlapped" if covered > MOST_COVERED * width * height else None
+        return "overlapped" if covered > MOST_COVERED * across * down else None
 
     def _cut(self, track: _Track, box: Box, flaw: str) -> None:
         across = down = 0.0
         if isinstance(self.tracks.source, Labels):
-            across, down = (
-                ((_ULTRALYTICS_GAIN - 1) * side + _ULTRALYTICS_PAD) / 2
-                for side in (box.width, box.height)
-            )
+            gain, pad = ULTRALYTICS.box
+            across, down = (((gain - 1) * side + pad) / 2 for side in (box.width, box.height))
         left, right = max(box.left - across, 0), min(box.right + across, self.width)
         top, bottom = max(box.top - down, 0), min(box.bottom + down, self.height)
         edges = round(left), round(top), round(right), round(bottom)

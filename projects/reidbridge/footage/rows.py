@@ -1,15 +1,14 @@
-"""The rows of a tracker's text file, however it was saved, and the columns that a header names."""
+"""The numbers in a tracker's text file, and the columns that a header names."""
 
 import math
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple, TextIO
+from typing import NamedTuple
 
 from reidbridge.errors import UserError, some
-from reidbridge.tables import encoding_of, splits
+from reidbridge.tables import loose_rows
 
-MAX_LINE = 10_000  # characters
 USUAL_COLUMNS = "frame,id,left,top,width,height"
 _TITLE_LINES = 10
 _BOX = "(b*(ox)?)"
@@ -35,7 +34,6 @@ BOX_FORMS = {
     "corners": ("left", "top", "right", "bottom"),
     "sizes": ("left", "top", "width", "height"),
 }
-_SPREADSHEET_MARK = re.compile(r'[;\t|"]')
 
 
 class Header(NamedTuple):
@@ -47,50 +45,28 @@ class Header(NamedTuple):
         return [self.columns[name] for name in ("frame", *BOX_FORMS[self.form])]
 
 
-def open_text(path: Path) -> TextIO:
-    with path.open("rb") as file:
-        encoding = encoding_of(
-            file.read(2**14), path, "Give the tracker's text output as --tracks."
-        )
-    return path.open(encoding=encoding, errors="replace")
-
-
 def rows_of(path: Path) -> Iterator[tuple[int, list[str], list[float], Header | None]]:
     """Each row's line, cells and numbers: below a header its frame and box, and otherwise all."""
     titles: list[list[str]] = []
     header, numeric, begun = None, list[int](), False
-    with open_text(path) as file:
-        for line, text in enumerate(iter(lambda: file.readline(MAX_LINE), ""), start=1):
-            if len(text) == MAX_LINE:
-                raise UserError(
-                    f"{path}, line {line}: longer than the limit of {MAX_LINE:,} characters.\n"
-                    "Give the tracker's text output as --tracks."
-                )
-            cells = _cells(text)
-            if (numbers := _numbers(cells, numeric)) and (begun or len(numbers) > 1):
-                begun = True
-                yield line, cells, numbers, header
-            elif not cells or cells in titles:
-                continue
-            elif not (begun or header) and (header := _header(cells, f"{path}, line {line}")):
-                titles.append(cells)
-                numeric = header.numeric
-            elif cells[0].startswith("#"):
-                continue
-            elif begun or header or len(titles) == _TITLE_LINES or _is_mostly_numbers(cells):
-                raise UserError(
-                    f"{path}, line {line}: {text.strip()[:60]!r} is not a whole row of numbers.\n"
-                    "Mend or remove the line. --tracks takes the tracker's text output."
-                )
-            else:
-                titles.append(cells)
-
-
-def _cells(text: str) -> list[str]:
-    text = text.lstrip(" \ufeff").rstrip(",;| \t\n\x1a")
-    if not _SPREADSHEET_MARK.search(text):
-        return text.split("," if "," in text else None)
-    return [cell.replace(",", ".") for cell in next(splits(text))[1]]
+    for line, text, cells in loose_rows(path, "Give the tracker's text output as --tracks."):
+        if (numbers := _numbers(cells, numeric)) and (begun or len(numbers) > 1):
+            begun = True
+            yield line, cells, numbers, header
+        elif cells in titles:
+            continue
+        elif not (begun or header) and (header := _header(cells, f"{path}, line {line}")):
+            titles.append(cells)
+            numeric = header.numeric
+        elif cells[0].startswith("#"):
+            continue
+        elif begun or header or len(titles) == _TITLE_LINES or _is_mostly_numbers(cells):
+            raise UserError(
+                f"{path}, line {line}: {text.strip()[:60]!r} is not a whole row of numbers.\n"
+                "Mend or remove the line. --tracks takes the tracker's text output."
+            )
+        else:
+            titles.append(cells)
 
 
 def _numbers(cells: list[str], places: list[int]) -> list[float]:

@@ -14,8 +14,10 @@ from reidbridge.data.images import is_clutter
 from reidbridge.errors import UserError, printable, some
 from reidbridge.footage.boxes import UNKNOWN, Box, Reading
 from reidbridge.footage.recordings import FrameFolder, Recording
-from reidbridge.footage.rows import USUAL_COLUMNS, Header, open_text, rows_of
+from reidbridge.footage.rows import USUAL_COLUMNS, Header, rows_of
+from reidbridge.tables import loose_rows
 
+_KITTI_FOLDER = "Give the folder of DeepStream's kitti-track-output-dir."
 _ROWS_TO_TELL = 1000  # from which a table without a header is recognised
 _TURNED_BOX_COLUMNS = 13
 _MOT = ("frame", "id", "left", "top", "width", "height", "confidence", "class", "visibility")
@@ -39,8 +41,8 @@ class TrackFiles(ABC):
         """From a list beside the tracks, as CVAT and YOLO's labelling tools write one."""
         for name in _CLASS_LISTS:
             if (path := self.folder / name).is_file() and path != self.path:
-                with open_text(path) as file:
-                    return dict(enumerate(filter(None, map(str.strip, file)), first))
+                rows = loose_rows(path, "List one class on each line.")
+                return dict(enumerate((text for _, text, _ in rows), first))
         return {first: "person"}
 
 
@@ -147,6 +149,7 @@ def _class(cell: str) -> int | str:
     return int(number) if abs(number) < 1e15 and not number % 1 else UNKNOWN
 
 
+@lru_cache(4096)
 def _share(cell: str) -> float:
     try:
         return float(cell) if cell and cell.lower() != "nan" else UNKNOWN
@@ -200,12 +203,9 @@ class Kitti(TrackFiles):
     def boxes(self) -> Iterator[Box]:
         for stem, path in _text_files(self.folder):
             if name := _KITTI_NAME.fullmatch(stem):
-                with open_text(path) as rows:
-                    for line, cells in enumerate(map(str.split, rows), 1):
-                        if cells:
-                            yield self._box(
-                                cells, int(name[2]) + 1, name[1], printable(str(path)), line
-                            )
+                frame, file = int(name[2]) + 1, printable(str(path))
+                for line, _, cells in loose_rows(path, _KITTI_FOLDER):
+                    yield self._box(cells, frame, name[1], file, line)
 
     def _box(self, cells: list[str], frame: int, camera: str, file: str, line: int) -> Box:
         try:
@@ -213,7 +213,7 @@ class Kitti(TrackFiles):
         except ValueError as error:
             raise UserError(
                 f"{file}, line {line}: not a KITTI row with a track after its class.\n"
-                "Give the folder of DeepStream's kitti-track-output-dir."
+                + _KITTI_FOLDER
             ) from error
         track = _track(cells[1]) if cells[1] != str(2**64 - 1) else ""  # its mark for no track
         given = _class(cells[0]), 1, UNKNOWN, camera

@@ -2,7 +2,7 @@
 
 from fastreid.config import CfgNode
 
-from reidbridge.config.methods import Keys
+from reidbridge.config.methods import Keys, add_keys
 from reidbridge.config.rules import (
     CLASSIFIER_KEYS,
     POSITIVE,
@@ -44,7 +44,7 @@ def _is_idm(values: Values) -> bool:
     return derives_from(registered("META_ARCH_REGISTRY", values["MODEL.META_ARCHITECTURE"]), "IDM")
 
 
-KEYS = Keys(
+_KEYS = Keys(
     add=_add,
     choices={"MODEL.IDM.MIXER": ("learned", "balanced", "beta")},
     ranges={
@@ -72,3 +72,4 @@ KEYS = Keys(
     conventions=("MODEL.IDM.SOURCE_BIAS",),
     models=("reidbridge.idm.meta_arch",),
 )
+add_keys(_KEYS)

@@ -2,7 +2,7 @@
 
 from fastreid.config import CfgNode
 
-from reidbridge.config.methods import Keys
+from reidbridge.config.methods import Keys, add_keys
 from reidbridge.config.rules import (
     CLASSIFIER_KEYS,
     POSITIVE,
@@ -97,7 +97,7 @@ def _facts(values: Values) -> Values:
     }
 
 
-KEYS = Keys(
+_KEYS = Keys(
     add=_add,
     choices={
         "KRC.REFERENCE": ("exemplars", "source", "none"),
@@ -153,3 +153,4 @@ KEYS = Keys(
     private=under("KRC", "FROM_RUN PER_SITE SITE_TEST"),
     models=("reidbridge.krc.pair",),
 )
+add_keys(_KEYS)

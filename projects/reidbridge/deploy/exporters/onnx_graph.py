@@ -6,6 +6,7 @@ from pathlib import Path
 
 import onnx
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 from torchvision.transforms.functional import center_crop
 
@@ -26,6 +27,7 @@ from reidbridge.deploy.network import Network
 from reidbridge.deploy.runtimes import is_onnx
 from reidbridge.outputs import OutputKind
 
+_SMALL_BELOW = 256  # pixels of height
 _SCALED_BELOW = 3  # ImageNet's normalisation takes white to 2.64
 _REFUSAL = "images must be 0-255: for a tracker, use reidbridge export --for ultralytics or boxmot"
 
@@ -38,14 +40,21 @@ _FILE = OutputKind("an export of reidbridge's", (".onnx",), _is_export)
 
 
 class _ForTracker(nn.Module):
-    """Undoes the tracker's scaling. A tracker only resizes, so any centre crop is done here."""
+    """Undoes the tracker's scaling. A tracker only resizes, so any centre crop is done here.
+
+    Trackers shrink without antialiasing, unlike training. So a small model asks for twice its
+    size, and averages each four pixels.
+    """
 
     def __init__(self, network: Network, feed: Feed) -> None:
         super().__init__()
-        self.network, self.size = network, network.resize.size
+        height, width = network.resize.size
+        self.pooled = 2 if feed.settings and height < _SMALL_BELOW else 1
+        self.network, self.size = network, (self.pooled * height, self.pooled * width)
         self.offset, self.scale = _per_channel(feed)
 
     def forward(self, images: Tensor) -> Tensor:
+        images = F.avg_pool2d(images, self.pooled) if self.pooled > 1 else images
         pixels, crop = images * self.scale + self.offset, self.network.resize.crop
         return self.network(center_crop(pixels, list(crop)) if crop else pixels)
 
@@ -58,7 +67,7 @@ class _RefusingScaled(nn.Module):
 
     def __init__(self, network: Network) -> None:
         super().__init__()
-        self.network, self.size = network, network.resize.output_size
+        self.network, self.size, self.pooled = network, network.resize.output_size, 1
 
     def forward(self, images: Tensor) -> Tensor:
         fractional = (images - images.round()).abs().max() > 0
@@ -87,7 +96,7 @@ def export_onnx(feed: Feed, checkpoint: Path, output: Path, int8: Sequence[Path]
     difference = max(
         verified(
             session.run(None, {"images": ((pixels - offset) / scale).numpy()})[0],
-            network(center_crop(pixels, list(network.resize.output_size))),
+            network(center_crop(F.avg_pool2d(pixels, graph.pooled), [*network.resize.output_size])),
             "onnxruntime",
         )
         for pixels in trials
@@ -123,7 +132,8 @@ def _per_channel(feed: Feed) -> list[Tensor]:
 
 def _serialised(graph: _ForTracker | _RefusingScaled, images: Tensor, feed: Feed) -> bytes:
     model, network = traced(graph, images), graph.network
-    contract = json.dumps(feed.contract(network.resize.size, graph.size))
+    resize_to = graph.size if feed.settings else network.resize.size
+    contract = json.dumps(feed.contract(resize_to, graph.size) | {"pooled": graph.pooled})
     onnx.helper.set_model_props(
         model, {MODEL_PROPERTY: network.identifier, INPUT_PROPERTY: contract}
     )

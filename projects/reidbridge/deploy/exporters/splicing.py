@@ -3,6 +3,7 @@
 import onnx
 from onnx import TensorProto, compose, helper, parser, version_converter
 
+from reidbridge.deploy.contract import contract_of
 from reidbridge.deploy.exporters.tracing import OPSET
 
 DOMAIN, OPERATOR = "reidbridge", "Guide"  # the node that stands for the guide in a traced graph
@@ -38,8 +39,9 @@ guide (float[N, 3, {height}, {width}] images) => (float[N, {columns}] rows)
 """
 
 
-def spliceable(model: onnx.ModelProto, size: tuple[int, int], columns: int) -> onnx.ModelProto:
+def spliceable(model: onnx.ModelProto, columns: int) -> onnx.ModelProto:
     """The model in the exports' opset, from any number of float32 images to [N, columns] rows."""
+    size = contract_of(model)["size"]
     inner = version_converter.convert_version(model, OPSET)
     body = compose.add_prefix_graph(inner.graph, "inner/")
     weights = {tensor.name for tensor in body.initializer}

@@ -1,14 +1,11 @@
 """What computes an `Embedder`'s rows: torch for a checkpoint, and onnxruntime for an export."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol
+from typing import Protocol
 
 import numpy as np
 
 from reidbridge.data.resize import Resize
-
-if TYPE_CHECKING:
-    import torch
 
 
 class Runtime(Protocol):
@@ -17,10 +14,6 @@ class Runtime(Protocol):
 
     @property
     def model_id(self) -> str: ...
-
-    @property
-    def device(self) -> "torch.device | None":
-        """None where torch is not in use."""
 
     def __call__(self, pixels: np.ndarray) -> np.ndarray:
         """[N, H, W, 3] uint8 to [N, `width`] float32 of unit length."""

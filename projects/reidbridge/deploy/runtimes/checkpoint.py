@@ -5,9 +5,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from reidbridge.deploy.exporters.trial import trial_images
 from reidbridge.deploy.network import Network
-from reidbridge.deploy.runtimes.fusing import fused
 from reidbridge.device import autocast, choose_device, exact_float32, memory_advice
 
 
@@ -15,10 +13,8 @@ class CheckpointRuntime:
     def __init__(self, path: Path, device: str) -> None:
         self.device, network = choose_device(device), Network(path)
         self.resize, self.width, self.model_id = network.resize, network.width, network.identifier
-        with exact_float32(), autocast(torch.device("cpu"), None):
-            self.network = fused(network, trial_images(self.resize.output_size, 1))
         with memory_advice("loading the model", "Choose another device, such as cuda:1 or cpu."):
-            self.network.to(self.device).to(memory_format=torch.channels_last)
+            self.network = network.to(self.device).to(memory_format=torch.channels_last)
 
     @torch.inference_mode()
     def __call__(self, pixels: np.ndarray) -> np.ndarray:

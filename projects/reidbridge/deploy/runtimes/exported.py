@@ -21,15 +21,14 @@ INPUT_TYPES = {"tensor(float)": np.float32, "tensor(float16)": np.float16}
 
 
 class ExportRuntime:
-    device = None
-
     def __init__(self, path: Path, device: str) -> None:
         self.path, self.session = path, open_session(path.read_bytes(), path, device)
         properties = self.session.get_modelmeta().custom_metadata_map
         if INPUT_PROPERTY not in properties:
             raise UserError(f"{path} does not say how it must be fed.\n{IMPORT_ADVICE}")
         self.model_id, fed = properties[MODEL_PROPERTY], json.loads(properties[INPUT_PROPERTY])
-        size, crop = tuple(fed["resize_to"]), tuple(fed["size"])
+        self._pooled = pooled = fed.get("pooled", 1)
+        size, crop = ((fed[k][0] // pooled, fed[k][1] // pooled) for k in ("resize_to", "size"))
         imported = IMPORTED_PROPERTY in properties
         # An export gives its checkpoint's rows, and an imported model those of its tracker.
         self.resize = Resize(
@@ -44,6 +43,8 @@ class ExportRuntime:
         return self._rows(self.feed, pixels)
 
     def _rows(self, feed: Feed, pixels: np.ndarray) -> np.ndarray:
+        if self._pooled > 1:  # the graph's averaging gives these pixels back
+            pixels = pixels.repeat(self._pooled, 1).repeat(self._pooled, 2)
         rows = run_session(self.session, feed.prepare(pixels))
         rows = rows.reshape(len(pixels), -1).astype(np.float32)
         return rows / np.linalg.norm(rows, axis=1, keepdims=True).clip(1e-12)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from reidbridge.deploy.feeds import BOXMOT, PLAIN, ULTRALYTICS, Feed
+from reidbridge.deploy.feeds import FEEDS, Feed
 from reidbridge.errors import UserError
 
 _CROPS = 8
@@ -26,7 +26,7 @@ def check_feed(embed: Embed, feed: Feed, pixels: np.ndarray, path: Path) -> bool
     if cosine < _SUSPECT_ABOVE:
         return True
 
-    others = [other for other in (BOXMOT, ULTRALYTICS, PLAIN) if other.scale != tuple(feed.scale)]
+    others = [other for other in FEEDS.values() if other.scale != tuple(feed.scale)]
     lowest, best = min((_median_cosine(embed(other, strangers)), other.flags) for other in others)
     if 1 - lowest > max(_CLEARLY_FARTHER * (1 - cosine), 1 - _SUSPECT_ABOVE):
         cause = f"It is probably fed wrongly: with {best} they score {lowest:.3f}."

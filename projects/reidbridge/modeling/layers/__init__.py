@@ -1,1 +1,1 @@
-"""The head, and the norms and convolutions that take the place of stock ones."""
+"""The head, and the norms that take the place of stock ones."""

@@ -1,9 +1,8 @@
 """Batch normalisation by domain and by group of consecutive images."""
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
-
-from reidbridge.modeling.layers.grouped_norm import grouped_batch_norm
 
 REFERENCE, CURRENT, MIXED = range(3)
 
@@ -41,22 +40,26 @@ class DomainNorm(nn.Module):
         return f"{self.weight.shape[1]}, domains={self.domains}, group_size={self.group_size}"
 
     def forward(self, x: Tensor) -> Tensor:
-        groups_each = len(x) // (self.domains * self.group_size) if self.group_size else 1
-        if not self.training or groups_each * self.domains == 1:
+        groups = len(x) // (self.domains * self.group_size) if self.group_size else 1
+        if not self.training or groups * self.domains == 1:
             weight, bias, mean, variance = self._current().values()
             return F.batch_norm(
                 x, mean, variance, weight, bias, self.training, self.momentum, self.eps
             )
 
-        maps = x if x.ndim == 4 else x.reshape(*x.shape[:2], -1, 1)
-        normalised, statistics = grouped_batch_norm(
-            maps, self.weight, self.bias, groups_each, self.eps
-        )
-        firsts = [statistics[:, :, at * groups_each // self.passes] for at in range(self.passes)]
+        # At a momentum of 1, the stock kernel's running statistics are the group's own.
+        affine = [pair for pair in zip(self.weight, self.bias, strict=True) for _ in range(groups)]
+        means, variances = ([torch.zeros_like(self.weight[0]) for _ in affine] for _ in range(2))
+        normalised = [
+            F.batch_norm(group, means[at], variances[at], *affine[at], True, 1.0, self.eps)
+            for at, group in enumerate(x.chunk(len(affine)))
+        ]
+        statistics = torch.stack(means + variances).view(2, self.domains, groups, -1)
+        firsts = [statistics[:, :, at * groups // self.passes] for at in range(self.passes)]
         for mean, variance in firsts[::-1] or [statistics.mean(2)]:
             self.running_mean.lerp_(mean, self.momentum)
             self.running_var.lerp_(variance, self.momentum)
-        return normalised if x.ndim == 4 else normalised.reshape(x.shape)
+        return torch.cat(normalised)
 
     def _current(self) -> dict[str, Tensor]:
         branch = min(CURRENT, self.domains - 1)

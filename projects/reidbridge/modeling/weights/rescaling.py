@@ -10,9 +10,7 @@ from statistics import median
 from typing import Any
 
 import torch
-from torch import nn
-
-from reidbridge.modeling.layers.pairs import output_and_pairs
+from torch import Tensor, nn
 
 _TOO_LONG = 2.5  # torchvision's first weights have filters of about unit length
 
@@ -22,16 +20,15 @@ def bring_to_trainable_scale(backbone: nn.Module, size: Sequence[int]) -> bool:
     """If most filters are too long, give each layer's unit length on average. Outputs stay."""
     trial = copy.deepcopy(backbone).eval()
     images = torch.randn(1, 3, *size, generator=torch.Generator().manual_seed(0))
-    expected, pairs = output_and_pairs(trial, images)
-    layers: dict[str, Any] = dict(trial.named_modules())
+    expected, pairs = _output_and_pairs(trial, images)
     lengths = {
-        name: layers[name].weight.flatten(1).square().sum(1).mean().sqrt().item()
-        for name in pairs.values()
+        layer: layer.weight.flatten(1).square().sum(1).mean().sqrt().item()
+        for layer in pairs.values()
     }
     if not lengths or median(lengths.values()) < _TOO_LONG:
         return False
     for norm, convolution in pairs.items():
-        _shrink(layers[convolution], layers[norm], lengths[convolution])
+        _shrink(convolution, norm, lengths[convolution])
     # They differ where something besides the norm reads a convolution's output.
     if (trial(images) - expected).norm() > 1e-3 * expected.norm():
         return False
@@ -46,3 +43,20 @@ def _shrink(convolution: nn.Conv2d, norm: Any, factor: float) -> None:
     # The norm's epsilon does not shrink with the variance, so its weight makes up for that.
     norm.weight *= factor * ((variance + norm.eps) / (norm.running_var + norm.eps)).sqrt()
     norm.running_var.copy_(variance)
+
+
+def _output_and_pairs(network: nn.Module, images: Tensor) -> tuple[Tensor, dict[Any, Any]]:
+    """The pairs are each batch norm, and the convolution whose output it takes."""
+    outputs: dict[Tensor, nn.Module] = {}
+    pairs = {}
+
+    def note(module: nn.Module, inputs: tuple[Tensor, ...], output: Tensor) -> None:
+        if isinstance(module, nn.Conv2d):
+            outputs[output] = module
+        elif inputs[0] in outputs:
+            pairs[module] = outputs[inputs[0]]
+
+    for layer in network.modules():
+        if isinstance(layer, nn.Conv2d | nn.BatchNorm2d):
+            layer.register_forward_hook(note)
+    return network(images), pairs

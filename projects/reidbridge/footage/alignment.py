@@ -17,7 +17,8 @@ from reidbridge.footage.boxes import Box
 from reidbridge.footage.tracks import SAME_RECORDING, TrackedBoxes
 
 REACH = 30  # frames, in either direction
-WINDOW, _WINDOWS, _PROBES_OF_A_WINDOW = 40, 12, 24
+WINDOW, _PROBES_OF_A_WINDOW = 40, 24
+_WINDOWS, _ENOUGH_GROUPS = (12, 24, 48), 40
 _LONGEST_STEP = 24  # frames in which a box must move by most of its width
 _ROWS, _COLUMNS = 8, 6  # of the pixels that are sampled in a box
 _CLEAR_CHANGE = 40  # of 255
@@ -53,7 +54,11 @@ class Alignment:
     """
 
     def __init__(self, tracks: TrackedBoxes, windows: Sequence[int]) -> None:
-        self.tracks, self.probes = tracks, [*_probes(tracks, windows)]
+        self.tracks = tracks
+        for count in _WINDOWS:  # a quiet scene needs more of them
+            self.probes = [*_probes(tracks, windows[:: -(-len(windows) // count) or 1])]
+            if len({probe.group for probe in self.probes}) >= _ENOUGH_GROUPS:
+                break
         self._steps = np.array([each.later.frame - each.box.frame for each in self.probes], int)
         self._frames = np.array([each.box.frame for each in self.probes], int)
         self._spans = REACH + self._steps
@@ -86,14 +91,17 @@ class Alignment:
 
         given = (REACH, 0)
         best = _best(groups, allowed, given)
-        if not _clearly_better(groups, best, given):
+        # Annotations are often a frame off, which is let be unless it shows. More is a mistake.
+        least_gain = _LEAST_GAIN / 2 if abs(best[0] - REACH) > 1 else _LEAST_GAIN
+        nearer = (best[0] - int(np.sign(best[0] - REACH)), best[1])  # whose gains scatter less
+        if not any(_clearly_better(groups, each, given, least_gain) for each in (best, nearer)):
             best = given
         self._check_filled(filled[:, best[0], best[1]])
         if best[0] in (0, 2 * REACH):
             raise self._refusal(f"they are shifted by {REACH} frames or more")
         for part in _ends(groups):
             other = _best(part, allowed, best)
-            if abs(other[0] - best[0]) > 2 and _clearly_better(part, other, best):
+            if abs(other[0] - best[0]) > 2 and _clearly_better(part, other, best, _LEAST_GAIN):
                 shifts = " and ".join(f"{each[0] - REACH:+}" for each in (best, other))
                 raise self._refusal(f"parts of it need different shifts, of {shifts} frames")
         return Correction(best[0] - REACH, bool(best[1]))
@@ -138,8 +146,7 @@ class Alignment:
 
 
 def _probes(tracks: TrackedBoxes, windows: Sequence[int]) -> Iterator[_Probe]:
-    """From an even sample of the windows."""
-    for first in windows[:: -(-len(windows) // _WINDOWS) or 1]:
+    for first in windows:
         by_track = defaultdict(list)
         for box in tracks.between(first, first + WINDOW + _LONGEST_STEP):
             by_track[box.track].append(box)
@@ -185,12 +192,12 @@ def _best(
 
 
 def _clearly_better(
-    groups: np.ma.MaskedArray, reading: tuple[int, int], other: tuple[int, int]
+    groups: np.ma.MaskedArray, reading: tuple[int, int], other: tuple[int, int], least_gain: float
 ) -> bool:
     gains = (groups[:, reading[0], reading[1]] - groups[:, other[0], other[1]]).compressed()
     if len(gains) < _FEWEST_GROUPS:
         return False
-    return gains.mean() > max(_LEAST_GAIN, _STANDARD_ERRORS * gains.std(ddof=1) / len(gains) ** 0.5)
+    return gains.mean() > max(least_gain, _STANDARD_ERRORS * gains.std(ddof=1) / len(gains) ** 0.5)
 
 
 def _ends(groups: np.ma.MaskedArray) -> Iterator[np.ma.MaskedArray]:

@@ -53,7 +53,7 @@ def read_answers(site: Path, tracks: Collection[TrackKey]) -> list[Answer]:
         raise UserError(f"{path} has no column {some(missing)}. It needs {','.join(COLUMNS[:7])}.")
     by_number: dict[tuple[str, str], list[TrackKey]] = defaultdict(list)
     for line, row in table.named():
-        if (word := plain(row["answer"])) not in _VERDICTS:
+        if (word := _name(row["answer"])) not in _VERDICTS:
             raise UserError(
                 f"{path}, line {line}: the answer is {row['answer']!r}.\n"
                 "Write same, different or unsure."
@@ -76,7 +76,7 @@ def read_answers(site: Path, tracks: Collection[TrackKey]) -> list[Answer]:
         elif pair[0] != pair[1]:
             about = (
                 row.get("question", ""),
-                plain(row.get("purpose", "")),
+                _name(row.get("purpose", "")),
                 row.get("linked") == "yes",
             )
             found.append(Answer(pair[0], pair[1], _VERDICTS[word], line, *about))

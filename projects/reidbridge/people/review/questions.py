@@ -110,7 +110,7 @@ class Questions:
         tracks, places = self._pool[is_open.nonzero()[0]], is_open.nonzero()[1]
         margins = self._cosines[tracks, places] - _EVEN_ODDS * bar
         own_odds = margins / (_TEMPERATURE * self.linker.spread)
-        pairs = np.hstack([[tracks, self._neighbours[tracks, places]], confirmed.T])
+        pairs = np.hstack([np.stack([tracks, self._neighbours[tracks, places]]), confirmed.T])
         cameras, count = self.linker.cameras[pairs], self.linker.cameras.max() + 1
         ends = (people[pairs] * count + cameras) * count + cameras[::-1]
         log_odds = np.concatenate([own_odds, np.full(len(confirmed), _CONFIRMED)])

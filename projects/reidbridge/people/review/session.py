@@ -1,5 +1,6 @@
 """One sitting of review: the question at hand, the answers on disk, and the people as corrected."""
 
+import gc
 import secrets
 from collections.abc import Collection, Iterable
 from pathlib import Path
@@ -53,6 +54,7 @@ class Session:
         self.answers = read_answers(site, self.linker.place)
         self._questions = Questions(site, self.linker, self.answers)
         self._update(())
+        gc.freeze()  # or a collection would walk through every track between two questions
 
     def refresh(self) -> None:
         """Take in what somebody else has written to answers.csv."""

@@ -168,7 +168,7 @@ def unmet(key: str, values: Values) -> list[Condition]:
     rules = [rule for method in methods() for rule in method.conditions]
     tables = (READ_BY, *(method.read_by for method in methods()))
     if heads := [head for table in tables for head in table if among(key, table[head])]:
-        needs = f"{' or '.join(heads)} in MODEL.LOSSES.NAME"
+        needs = f"{' or '.join(sorted(heads))} in MODEL.LOSSES.NAME"
         rules.append(Condition((key,), needs, lambda v: set(heads) & set(v["losses"])))
     known = with_facts(values)
     return [rule for rule in (*rules, *CONDITIONS) if rule.covers(key) and not rule.holds(known)]

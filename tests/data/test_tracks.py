@@ -10,7 +10,7 @@ from PIL import Image
 
 from reidbridge import UserError
 from reidbridge.data.crops import Crop
-from reidbridge.data.holding_out import held_out_rows
+from reidbridge.data.holding_out import held_out_tracks
 from reidbridge.data.pool import Pool
 from reidbridge.data.readers.catalog import Entry
 from support import succeeds
@@ -111,9 +111,10 @@ def test_whole_tracks_are_held_out_and_most_are_left(walks):
         for step in range(length)
     ]
     pool = Pool.of([crops])
-    held, numbers = held_out_rows(pool, 0.1), pool.tracks.numbers
+    numbers = pool.tracks.numbers
+    held = np.isin(numbers, held_out_tracks(pool, 0.1))
     assert set(numbers[held]).isdisjoint(numbers[~held])
     assert 3 * len(set(numbers[held])) <= len(walks)
     if sum(length > 1 for length, _ in walks) >= 9:
         assert len(set(numbers[held])) == max(3, round(0.1 * len(walks)))
-    assert not held_out_rows(pool, 0).any()
+    assert not held_out_tracks(pool, 0)

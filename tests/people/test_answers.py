@@ -87,6 +87,30 @@ def test_every_recipe_trains_on_them(config):
     assert not found[4] & found[14] and not found[1] & found[11]
 
 
+def held_out_of(run):
+    crops = saved(run)["progress"]["history"][-1]["held_out"]
+    return {int(Path(path).name.split("_")[1]) for path, *_ in crops}
+
+
+def test_linked_tracks_are_trained_on_and_later_answers_do_not_change_which_are():
+    keys = KEYS | {"DATASETS.HELD_OUT": 0.1}
+    drawn = held_out_of(train(USL, "before", keys))
+    linked = {(track + 9) % 30 + 1 for track in drawn} | drawn
+    unmatched, *strangers = [track for track in range(1, 31) if track not in linked][:9]
+    write_answers(
+        "site",
+        *((track, (track + 9) % 30 + 1, "same") for track in drawn),
+        *((unmatched, other, "different") for other in strangers),
+    )
+    answered = held_out_of(train(USL, "after", keys))
+    assert len(answered) == 3 and unmatched in answered and not answered & linked
+
+    longer = keys | {"SOLVER.MAX_EPOCH": 2}
+    assert held_out_of(train(USL, "before", longer, "--resume")) == drawn
+    Path("site/answers.csv").unlink()
+    assert held_out_of(train(USL, "after", longer, "--resume")) == answered
+
+
 def test_questions_that_score_are_not_trained_on():
     unanswered = train(USL, "before", KEYS)
     Path("site/answers.csv").write_text(f"{PAIR},purpose\ndoor,monday,1,hall,monday,12,same,score")

@@ -76,6 +76,7 @@ class Progress:
     guide: str = ""  # the id of MODEL.GUIDE
     fingerprints: dict[int, str] = field(default_factory=dict)  # of each site's data
     left_out: dict[int, list[str]] = field(default_factory=dict)  # its test images, by digest
+    held_out_tracks: dict[int, list[int]] = field(default_factory=dict)  # by their numbers
     history: list[SiteRecord] = field(default_factory=list)
     # The images kept of finished sites: file, classifier row, camera and site.
     exemplars: list[tuple[str, int, int, int]] = field(default_factory=list)

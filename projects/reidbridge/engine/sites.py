@@ -12,7 +12,7 @@ from reidbridge.clustering.labeller import build_labeller
 from reidbridge.config import CfgNode
 from reidbridge.data.constraints import constraints_of
 from reidbridge.data.crops import Crop
-from reidbridge.data.holding_out import held_out_rows
+from reidbridge.data.holding_out import held_out_tracks
 from reidbridge.data.pool import Listed, Pool, limit_identities
 from reidbridge.data.readers.catalog import Entry
 from reidbridge.data.readers.folders import camera_in_name
@@ -94,38 +94,46 @@ class SiteReader:
 
     def read(self, planned: PlannedSite) -> Site:
         """Answers are no part of a site's fingerprint, so a run that resumes takes up new ones."""
-        site = self._read(planned)
-        if site.current.labelled:
-            return site
-        manifests = [*filter(None, (Entry(name).manifest for name in planned.entries))]
-        known = on_main(lambda: constraints_of(manifests, site.current.paths))
-        return replace(site, current=replace(site.current, known=known))
-
-    def _read(self, planned: PlannedSite) -> Site:
         number, source = planned.number, planned.source
         reference = None
         if source and source.number < number:
-            reference = self._read(source).current  # its identities are the first classes
+            reference = self.read(source).current  # its identities are the first classes
         if number in self.progress.pinned:
             return self._as_listed(planned, reference)
         if source and not reference:
             reference = self._pool(source)
-        current, held_out = _holding_out(planned, self._pool(planned))
+        current, held_out = self._holding_out(planned, _with_answers(planned, self._pool(planned)))
         site = Site(number, planned.name, planned.cfg, current, reference, held_out)
         if self.progress.fingerprints.setdefault(number, site.fingerprint) == site.fingerprint:
             return site
         entries = tuple(map(_as_plain_folder, planned.entries))
         if entries != planned.entries and self.progress.within_site and not self.progress.crops:
-            site = replace(self._read(replace(planned, entries=entries)), name=planned.name)
+            site = replace(self.read(replace(planned, entries=entries)), name=planned.name)
             self.progress.pinned.append(number)
             return site
         raise _changed(planned)
+
+    def _holding_out(self, planned: PlannedSite, pool: Pool) -> tuple[Pool, Pool | None]:
+        """Later answers do not change the choice, since the rest may have been trained on."""
+        number, share = planned.number, planned.cfg.DATASETS.HELD_OUT
+        if number not in self.progress.fingerprints:
+            self.progress.held_out_tracks[number] = held_out_tracks(pool, share)
+        chosen = self.progress.held_out_tracks.get(number)
+        if chosen is None:  # version 2 chose without answers, and did not store its choice
+            chosen = held_out_tracks(replace(pool, known=None), share)
+        if not (pool.tracks and (held := np.isin(pool.tracks.numbers, chosen)).any()):
+            if pool.tracks and share:
+                logger.warning("%s has too few tracks to score the model on some.", planned.name)
+            return pool, None
+        count = f"{held.sum():,}"
+        logger.info("%s: %s of them are held out, in whole tracks.", planned.name, count)
+        return pool.subset(np.flatnonzero(~held)), pool.subset(np.flatnonzero(held))
 
     def _as_listed(self, planned: PlannedSite, reference: Pool | None) -> Site:
         """The site as it was begun, with a gap for each crop that has been forgotten since."""
         progress, number = self.progress, planned.number
         listed = progress if number == progress.site else progress.history[number]
-        current = self._found(planned, listed.crops)
+        current = _with_answers(planned, self._found(planned, listed.crops))
         held_out = self._found(planned, listed.held_out) if listed.held_out else None
         if planned.source and not reference:
             reference = self._found(planned.source, progress.source)
@@ -241,15 +249,11 @@ def _as_plain_folder(name: str) -> str:
     return str(entry.path.parent / "clips") if is_site else name
 
 
-def _holding_out(planned: PlannedSite, pool: Pool) -> tuple[Pool, Pool | None]:
-    share = planned.cfg.DATASETS.HELD_OUT
-    held = held_out_rows(pool, share)
-    if not held.any():
-        if pool.tracks and share:
-            logger.warning("%s has too few tracks to score the model on some.", planned.name)
-        return pool, None
-    logger.info("%s: %s of them are held out, in whole tracks.", planned.name, f"{held.sum():,}")
-    return pool.subset(np.flatnonzero(~held)), pool.subset(np.flatnonzero(held))
+def _with_answers(planned: PlannedSite, pool: Pool) -> Pool:
+    if pool.labelled:
+        return pool
+    manifests = [*filter(None, (Entry(name).manifest for name in planned.entries))]
+    return replace(pool, known=on_main(lambda: constraints_of(manifests, pool.paths)))
 
 
 def _as_in_version_1(name: str, crops: list[Crop]) -> list[Crop]:

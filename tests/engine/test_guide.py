@@ -134,7 +134,7 @@ def test_a_guide_may_teach_without_being_deployed(guide, site, tmp_path):
         for joins in (False, True)
     )
     file = site / "query/0009_c1_00.jpg"
-    assert alone(file) == pytest.approx(2**0.5 * joined(file)[:, :24], abs=1e-5)
+    assert alone(file) == pytest.approx(joined(file)[:, :24] / 0.6**0.5, abs=1e-5)
     assert alone.model_id != joined.model_id
 
 

@@ -20,6 +20,8 @@ from reidbridge.deploy.runtimes.exported import open_session, run_session
 from reidbridge.modeling.interface import Batch, Encoder, ReIDModel, unit_length
 from reidbridge.modeling.weights.files import State
 
+_GUIDES_SHARE = 0.4  # of a cosine
+
 
 def fit_guide(graph: bytes, rows: Tensor, labels: Tensor, earlier: State | None) -> State:
     """What a checkpoint keeps of a guide: its graph, and a whitening of its rows.
@@ -104,12 +106,14 @@ class JoinedEncoder(Encoder):
 
     def forward(self, images: Batch | Tensor) -> Tensor:
         pixels = images if isinstance(images, Tensor) else images["images"]
-        return torch.cat([unit_length(super().forward(pixels)), self.guide(pixels)], 1)
+        own = (1 - _GUIDES_SHARE) ** 0.5 * unit_length(super().forward(pixels))
+        return torch.cat([own, _GUIDES_SHARE**0.5 * self.guide(pixels)], 1)
 
     def deciding_tensors(self) -> Iterator[Tensor]:
         yield from super().deciding_tensors()
         yield torch.tensor([*_model_id(self.guide.graph).encode()])
         yield from self.guide.buffers()
+        yield torch.tensor(_GUIDES_SHARE)
 
 
 class _JoinedModel(ReIDModel):

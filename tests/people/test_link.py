@@ -3,13 +3,17 @@ import shutil
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from crowd import draw_site, everywhere, groups, people_of, table
 from reidbridge import Embedder
+from reidbridge.data.answers import Knowledge
 from reidbridge.people import census
+from reidbridge.people.index import index_of
+from reidbridge.people.linking import Linker
 from reidbridge.people.tracks import Track, seen_together
 from support import completes, refuses, start, succeeds
 
@@ -47,6 +51,17 @@ def test_it_finds_the_people_with_no_threshold(visits, guide):
         "end",
     ]
     assert [cell for _, cell in first][2:] == ["monday", "1", "10", "12", "1", "1.5"]
+
+
+def test_a_model_that_spreads_strangers_little_still_has_lookalikes(guide):
+    draw_site("site", everywhere(30, ("door", "hall")))
+    linker = Linker(index_of(Path("site"), Embedder(guide)))
+    cosines = np.kron(np.diag(np.linspace(0.3, 0.9, 30)), np.ones((2, 2)))
+    cosines[:2, 2:4] = cosines[2:4, :2] = 0.18
+    np.fill_diagonal(cosines, 1)
+    linker.looks, linker.spread = np.linalg.cholesky(cosines).astype(np.float32), 0.03
+    labels = linker.link(Knowledge([])).labels
+    assert (labels[::2] == labels[1::2]).all() and len(set(labels)) == 30
 
 
 def test_twins_who_are_seen_together_stay_two_but_cameras_may_overlap(guide):

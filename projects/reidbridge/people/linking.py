@@ -20,7 +20,7 @@ _TIE_BREAKER = 0.02  # the length of the noise that keeps copies from merging on
 _PRIOR_SPREAD = 0.1
 _PER_LOG_ODDS, _OF_RARITY = 0.7, 0.4  # the bar's rise, in deviations of strangers' cosines
 # A model with more numbers spreads strangers less, but has lookalikes all the same.
-_USUAL_SPREAD, _OWN_SPREAD_SHARE = 0.09, 0.25
+_USUAL_SPREAD, _LEAST_SPREAD, _OWN_SPREAD_SHARE = 0.09, 0.08, 0.25
 _WEAKEST_LINK = 3.4  # below the median link, in distances from that to the upper quartile
 _LEAST_DISTANCE, _FEW_LINKS = 0.07, 4
 _DOUBT = 1.2  # the factor on the bar, either way, that gives the range of the count
@@ -91,7 +91,8 @@ class Linker:
         """It rises with the log odds against a link: with more people, and fewer who return."""
         returns = np.maximum(len(self.tracks) - people, 1)
         log_odds = np.log(people) + _OF_RARITY * np.log(people / returns)
-        spread = _USUAL_SPREAD * (self.spread / _USUAL_SPREAD) ** _OWN_SPREAD_SHARE
+        own = max(self.spread, _LEAST_SPREAD)
+        spread = _USUAL_SPREAD * (own / _USUAL_SPREAD) ** _OWN_SPREAD_SHARE
         return np.tanh(factor * spread * _PER_LOG_ODDS * log_odds).clip(0)
 
 

@@ -92,6 +92,7 @@ def test_users_keep_their_model_unless_ours_is_ahead(verdict, gain, keep):
     assert advice(evidence, {"test": {"mAP": 50}}, theirs).startswith("Keep your model") == keep
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["any batch", "fixed batch", "checkpoint"])
 def test_the_joined_model_needs_no_other_file(kind, idm_run, site, tmp_path):
     guide, keys = tmp_path / "guide.onnx", {"SOLVER.MAX_EPOCH": 1}
@@ -120,6 +121,7 @@ def test_the_joined_model_needs_no_other_file(kind, idm_run, site, tmp_path):
     assert results(run / "eval")["datasets"] == results(run)["datasets"]
 
 
+@pytest.mark.slow
 def test_an_export_with_the_flip_test_holds_the_guide_twice(guide, site, tmp_path):
     run = train(USL, tmp_path, {"MODEL.GUIDE": guide, "TEST.FLIP.ENABLED": True})
     succeeds("export", run, "--for", "ultralytics", "-o", tmp_path / "m.onnx")

@@ -37,4 +37,5 @@ class _Finder:
 # Appended, so that a user's own checkout of fast-reid wins.
 sys.path.append(str(Path(__file__).parents[1] / "_vendor"))
 sys.meta_path.insert(0, _Finder())
+# fast-reid's own code still uses torch's typed storages.
 warnings.filterwarnings("ignore", "TypedStorage is deprecated", module="fastreid")

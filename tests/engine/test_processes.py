@@ -99,6 +99,14 @@ def test_tracks_and_a_guide_in_two_processes(guide, tmp_path):
 
 
 @pytest.mark.slow
+def test_steps_with_and_without_exemplars_in_two_processes(guided_run, tmp_path):
+    keys = ONE_STEP | {"SOLVER.ITERS_PER_EPOCH": 5, "SOLVER.BASE_LR": 1e-7}
+    keys |= {"DATASETS.TARGETS": "small/cuhk03", "KRC.FROM_RUN": guided_run}
+    completes(start(arguments(USL, tmp_path / "two", keys, "--num-gpus", 2)))
+    assert_same_step(tmp_path / "two", USL, tmp_path, gradient_scale=6, keys=keys)
+
+
+@pytest.mark.slow
 def test_a_process_count_that_splits_a_group_is_refused_once(tmp_path):
     code, output = finish(
         start(arguments(IDM, tmp_path, {"MODEL.BN.GROUP_SIZE": 16}, "--num-gpus", 2))

@@ -5,15 +5,18 @@ import shutil
 import pytest
 
 import stand_ins
-from reidbridge import Embedder
+from reidbridge import Embedder, PairedBaseline
 from support import (
     USL,
+    arguments,
     assert_same_weights,
+    finish,
     records,
     refusal,
     results,
     saved,
     snapshot,
+    start,
     succeeds,
     train,
 )
@@ -57,6 +60,30 @@ def test_it_ends_as_one_model_and_judges_the_earlier_site(first, onward, site, t
     train(USL, stopped, onward, "--resume")
     assert results(stopped)["epochs"] == [2, 2]
     assert exemplars_of_first_site(stopped) == exemplars_of_first_site(run)
+
+
+def test_exemplars_take_half_of_every_fourth_batch(onward, tmp_path, monkeypatch):
+    batches, outputs = [], PairedBaseline.outputs
+
+    def noting(network, batch):
+        batches.append((network.training, batch))
+        return outputs(network, batch)
+
+    monkeypatch.setattr(PairedBaseline, "outputs", noting)
+    train(USL, tmp_path / "second", onward | {"SOLVER.MAX_EPOCH": 1, "SOLVER.ITERS_PER_EPOCH": 6})
+    earlier = [
+        (learns, len(batch["images"]), (batch["targets"] < batch["first_class"]).sum())
+        for learns, batch in batches
+    ]
+    replay, own = [(True, 32, 16), (False, 32, 16)], [(True, 32, 0)]
+    assert earlier == replay + 3 * own + replay + own
+
+
+def test_a_stop_between_two_replays_changes_nothing(onward, tmp_path):
+    keys = onward | {"SOLVER.MAX_EPOCH": 1, "SOLVER.ITERS_PER_EPOCH": 6}
+    assert finish(start(arguments(USL, tmp_path / "stopped", keys), "SIGTERM:2"))[0] == 143
+    resumed = train(USL, tmp_path / "stopped", keys, "--resume")
+    assert_same_weights(resumed, train(USL, tmp_path / "unbroken", keys))
 
 
 def test_without_pictures_by_choice_or_because_they_are_gone(onward, site, tmp_path):

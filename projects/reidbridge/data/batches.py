@@ -5,7 +5,7 @@ and neither resuming nor the number of processes or workers can change them.
 """
 
 import itertools
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from enum import IntEnum, auto
@@ -62,25 +62,37 @@ def sampled_half(
 
 
 def epoch_batches(
-    cfg: CfgNode, loader: ImageLoader, halves: list[Half], site: int, epoch: int, steps: range
+    cfg: CfgNode,
+    loader: ImageLoader,
+    turns: list[list[Half]],
+    site: int,
+    epoch: int,
+    steps: range,
 ) -> Generator[dict[str, Any], None, None]:
-    """This rank's rows of the batches of `steps`. Also seeds torch for each step."""
+    """This rank's rows of the batches of `steps`. Also seeds torch for each step.
+
+    `turns` has the halves of one step after another, and repeats. The last half is the current one,
+    and a step that lists it twice has no reference half.
+    """
     if not steps:
         return
-    drawn = [np.stack(list(itertools.islice(half.rows, steps.stop))) for half in halves]
-    size = drawn[0].shape[1]
-    mine = np.concatenate([np.arange(size)[own_rows(size)] + size * i for i in range(len(halves))])
+    halves = list(itertools.islice(itertools.cycle(turns), steps.stop))
+    drawn = [[(half, next(half.rows)) for half in step] for step in halves]
+    paired = [step[0] is not step[-1] for step in halves]
+    size = sum(len(rows) for _, rows in drawn[0])
+    places = [np.arange(size).reshape(1 + has_two, -1) for has_two in paired]
+    mine = np.stack([rows[:, own_rows(rows.shape[1])].ravel() for rows in places])
+    own = np.array(steps)[:, None], mine[steps.start :]
 
-    def local(columns: list[np.ndarray]) -> np.ndarray:
-        return np.hstack(columns)[steps.start :, mine]
+    def local(column: Callable[[Half, np.ndarray], Any]) -> np.ndarray:
+        return np.stack([np.concatenate([column(*half) for half in step]) for step in drawn])[own]
 
-    pairs = list(zip(halves, drawn, strict=True))
-    paths = local([np.array(half.pool.paths, object)[rows] for half, rows in pairs])
-    labels = local([half.labels[rows] for half, rows in pairs])
-    cameras = local([half.pool.cameras[rows] for half, rows in pairs])
-    numbers = to_device(np.stack([labels, cameras, local(drawn)], 1), loader.device)
-    shape = (steps.stop, size * len(halves), DRAWS_PER_IMAGE + 1)
-    draws = local([generator(cfg, Purpose.AUGMENTATION, site, epoch).random(shape)])
+    paths = local(lambda half, rows: np.array([half.pool.paths[row] for row in rows], object))
+    labels = local(lambda half, rows: half.labels[rows])
+    cameras = local(lambda half, rows: half.pool.cameras[rows])
+    numbers = to_device(np.stack([labels, cameras, local(lambda _, rows: rows)], 1), loader.device)
+    shape = (steps.stop, size, DRAWS_PER_IMAGE + 1)
+    draws = generator(cfg, Purpose.AUGMENTATION, site, epoch).random(shape)[own]
     model_seeds = generator(cfg, Purpose.MODEL, site, epoch).integers(2**63, size=steps.stop)
 
     augment = BatchAugmentation(cfg, loader.device)
@@ -91,5 +103,5 @@ def epoch_batches(
             yield {
                 "images": augment(images, draws[at, :, 1:]),
                 **dict(zip(("targets", "camids", "indices"), numbers[at], strict=True)),
-                "reference": len(halves) == 2,
+                "reference": paired[steps[at]],
             }

@@ -112,6 +112,11 @@ class Method:
         labels = np.where(np.isin(pool.labels, self.progress.erased), -1, pool.labels)
         return sampled_half(site.cfg, pool, labels, self.plan.half_size, rng)
 
+    @property
+    def reference_period(self) -> int:
+        """One step in so many has the reference half and the teacher. The rest are all current."""
+        return 1
+
     def finish_site(self, site: Site) -> SiteRecord:
         """Score the model, and return what the run will remember of the site.
 
@@ -187,11 +192,14 @@ class Method:
         first_class, position = self.first_class(site), (site.number, self.progress.epoch)
         rows = self.classes(site)
         rng = generator(site.cfg, Purpose.CURRENT, *position)
-        halves = [sampled_half(site.cfg, site.current, rows, self.plan.half_size, rng)]
+        current = sampled_half(site.cfg, site.current, rows, self.plan.half_size, rng)
+        turns = [[current]]
         if pool := self.reference(site):
             rng = generator(site.cfg, Purpose.REFERENCE, *position)
-            halves.insert(0, self.reference_half(site, pool, rng))
+            turns = [[self.reference_half(site, pool, rng), current]]
+            turns += [[current, current]] * (self.reference_period - 1)
         shared: dict[str, Any] = {"first_class": first_class, "classes": int(rows.max()) + 1}
         shared["guidance"] = self.guide and self.guide.distilled(site, self.progress.epoch)
-        with closing(epoch_batches(site.cfg, self.loader, halves, *position, steps)) as batches:
-            yield from (batch | shared for batch in batches)
+        with closing(epoch_batches(site.cfg, self.loader, turns, *position, steps)) as batches:
+            for batch in batches:
+                yield batch | shared | {"taught": batch["reference"] or not pool}

@@ -20,6 +20,7 @@ from reidbridge.evaluation.scoring import Scores
 from reidbridge.krc import transfer
 from reidbridge.krc.gate import MemoryGate
 from reidbridge.krc.pair import ModelPair
+from reidbridge.krc.relations import FeatureReplayLoss
 from reidbridge.krc.selection import build_selector
 from reidbridge.krc.stream import StreamPlan
 from reidbridge.registry import TRAINER_REGISTRY
@@ -27,6 +28,7 @@ from reidbridge.registry import TRAINER_REGISTRY
 logger = logging.getLogger(__name__)
 
 _GATE_IMAGES = 2000  # at most, of the earlier sites and of the newest
+_REPLAY_PERIOD = 4  # steps
 
 
 @TRAINER_REGISTRY.register()
@@ -68,6 +70,14 @@ class KRCTrainer(SiteTrainer):
             pool.labels, pool.origins, self.plan.half_size // instances, instances, rng
         )
         return Half(pool, pool.labels, rows)
+
+    @property
+    def reference_period(self) -> int:
+        """Exemplars that only keep their embeddings need few steps, and the site gets the rest."""
+        working = self.model.working
+        taught = {type(head) for head in working.loss_heads() if head.needs_teacher}
+        only_replays = taught == {FeatureReplayLoss} and not (working.mixes or self.model.trained)
+        return _REPLAY_PERIOD if only_replays else 1
 
     def start_site(self, site: Site) -> None:
         """The last site's pair was scored and saved as it was; only now is it blended."""

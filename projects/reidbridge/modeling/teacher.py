@@ -59,9 +59,9 @@ class WithTeacher(ReIDModel):
     def forward(self, batch: Batch | Tensor) -> Any:
         if not self.training:
             return self.for_inference()(batch)
-        if self.memory is None or not self._rows_taught():
-            return self.working(batch)
         assert not isinstance(batch, Tensor), "Training takes a dict with labels."
+        if self.memory is None or not self._rows_taught() or not batch.get("taught", True):
+            return self.working(batch)
         outputs = self.working.outputs(batch)
         taught = self.memory.outputs(batch) if self.trained else self._ask(self.memory, batch)
         losses = self.working.losses_of(replace(outputs, teacher=taught.detach()))

@@ -3,6 +3,7 @@
 import shutil
 
 import pytest
+import torch
 
 import stand_ins
 from reidbridge import Embedder, PairedBaseline
@@ -11,6 +12,7 @@ from support import (
     arguments,
     assert_same_weights,
     finish,
+    last_periodic,
     records,
     refusal,
     results,
@@ -44,6 +46,13 @@ def test_it_ends_as_one_model_and_judges_the_earlier_site(first, onward, site, t
     assert snapshot(first) == before
     assert Embedder(run).runtime.width == Embedder(first).runtime.width
     assert records(run, "loss_replay")
+    pair, weight = last_periodic(run)["model"], "backbone.conv1.weight"
+    torch.testing.assert_close(
+        pair[f"working.{weight}"] - saved(run)["model"][f"working.{weight}"],
+        (pair[f"working.{weight}"] - pair[f"memory.{weight}"]) / 16,
+        atol=1e-7,
+        rtol=0,
+    )
     held_out = {crop[0] for crop in saved(first)["progress"]["history"][0]["held_out"]}
     trained_on = (file for file in site.glob("bounding_box_train/*") if str(file) not in held_out)
     assert set() < exemplars_of_first_site(run) <= {file.read_bytes() for file in trained_on}
@@ -63,20 +72,23 @@ def test_it_ends_as_one_model_and_judges_the_earlier_site(first, onward, site, t
 
 
 def test_exemplars_take_half_of_every_fourth_batch(onward, tmp_path, monkeypatch):
-    batches, outputs = [], PairedBaseline.outputs
+    batches, groups, outputs = [], set(), PairedBaseline.outputs
 
     def noting(network, batch):
         batches.append((network.training, batch))
+        groups.add(network.heads.bottleneck[0].group_size)
         return outputs(network, batch)
 
     monkeypatch.setattr(PairedBaseline, "outputs", noting)
-    train(USL, tmp_path / "second", onward | {"SOLVER.MAX_EPOCH": 1, "SOLVER.ITERS_PER_EPOCH": 6})
+    keys = {"SOLVER.MAX_EPOCH": 1, "SOLVER.ITERS_PER_EPOCH": 7, "MODEL.BN.GROUP_SIZE": 32}
+    train(USL, tmp_path / "second", onward | keys)
     earlier = [
         (learns, len(batch["images"]), (batch["targets"] < batch["first_class"]).sum())
         for learns, batch in batches
     ]
     replay, own = [(True, 32, 16), (False, 32, 16)], [(True, 32, 0)]
-    assert earlier == replay + 3 * own + replay + own
+    assert earlier == 2 * (replay + 3 * own)  # so the site has had seven whole batches
+    assert groups == {0}
 
 
 def test_a_stop_between_two_replays_changes_nothing(onward, tmp_path):

@@ -112,11 +112,6 @@ class Method:
         labels = np.where(np.isin(pool.labels, self.progress.erased), -1, pool.labels)
         return sampled_half(site.cfg, pool, labels, self.plan.half_size, rng)
 
-    @property
-    def reference_period(self) -> int:
-        """One step in so many has the reference half and the teacher. The rest are all current."""
-        return 1
-
     def finish_site(self, site: Site) -> SiteRecord:
         """Score the model, and return what the run will remember of the site.
 
@@ -197,7 +192,7 @@ class Method:
         if pool := self.reference(site):
             rng = generator(site.cfg, Purpose.REFERENCE, *position)
             turns = [[self.reference_half(site, pool, rng), current]]
-            turns += [[current, current]] * (self.reference_period - 1)
+            turns += [[current, current]] * (self.plan.reference_period - 1)
         shared: dict[str, Any] = {"first_class": first_class, "classes": int(rows.max()) + 1}
         shared["guidance"] = self.guide and self.guide.distilled(site, self.progress.epoch)
         with closing(epoch_batches(site.cfg, self.loader, turns, *position, steps)) as batches:

@@ -9,7 +9,7 @@ from typing import Any
 from reidbridge.checkpoint.format import Checkpoint, Progress, SiteRecord
 from reidbridge.checkpoint.resuming import check_changes_apply, check_same_run
 from reidbridge.config import CfgNode
-from reidbridge.data.batch_sizes import check_batch_size
+from reidbridge.data.batch_sizes import check_batch_size, group_size
 from reidbridge.data.crops import Split, digest_of
 from reidbridge.data.readers.catalog import Entry
 from reidbridge.data.scoring_set import ScoringSet, read_scoring_set
@@ -47,6 +47,16 @@ class Plan:
     @property
     def half_size(self) -> int:
         return self.cfg.SOLVER.IMS_PER_BATCH // self.halves
+
+    @property
+    def reference_period(self) -> int:
+        """One step in so many has the reference half and the teacher. The rest are all current."""
+        return 1
+
+    @property
+    def group_size(self) -> int:
+        """The images that share a batch norm's statistics, or 0 for all."""
+        return group_size(self.cfg, self.half_size)
 
     def check_config(self) -> None:
         self.check_trainable()

@@ -17,7 +17,6 @@ from reidbridge.checkpoint.weights import (
 )
 from reidbridge.clustering.labeller import build_labeller
 from reidbridge.config import CfgNode, chosen, refuse_idle_keys, with_overrides
-from reidbridge.data.batch_sizes import group_size
 from reidbridge.data.readers.catalog import Entry, naming_all_missing
 from reidbridge.distributed import on_main
 from reidbridge.engine.plan import Plan
@@ -71,8 +70,8 @@ class Start:
 
     def model(self, build: Callable[[CfgNode], ReIDModel]) -> ReIDModel:
         """With its starting weights, on the CPU."""
-        group = group_size(self.plan.cfg, self.plan.half_size)
-        if group != self.plan.cfg.MODEL.BN.GROUP_SIZE:
+        group = self.plan.group_size
+        if group not in (0, self.plan.cfg.MODEL.BN.GROUP_SIZE):
             logger.warning("BN groups hold %d images, so that they divide the batch.", group)
         cfg = with_overrides(self.plan.cfg, ["MODEL.BN.GROUP_SIZE", group])
         torch.manual_seed(cfg.SEED)

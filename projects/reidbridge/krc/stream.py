@@ -25,11 +25,13 @@ from reidbridge.krc.distillation import with_distillation
 from reidbridge.krc.exemplars import ExemplarStore
 from reidbridge.krc.first_run import as_stream, crops_still_there
 from reidbridge.krc.per_site import site_configs
+from reidbridge.krc.relations import FeatureReplayLoss
 from reidbridge.krc.selection import build_selector
 from reidbridge.modeling.losses.base import loss_heads
 
 logger = logging.getLogger(__name__)
 
+_REPLAY_PERIOD = 4  # steps
 _NETWORK_KEYS = (
     "TRAINER",
     "MODEL.META_ARCHITECTURE",
@@ -80,6 +82,25 @@ class StreamPlan(Plan):
             kept = any(site < first for *_, site in self.progress.exemplars)
             return 2 if kept or self.candidates else 1
         return 1 if reference == "none" else 2
+
+    @property
+    def reference_period(self) -> int:
+        """Exemplars that only keep their embeddings need few steps, and the site gets the rest."""
+        heads = loss_heads(with_distillation(self.cfg)).values()
+        only_replays = {head for head in heads if head.needs_teacher} == {FeatureReplayLoss}
+        is_plain = self.cfg.MODEL.META_ARCHITECTURE == "PairedBaseline" and not self.cfg.KRC.REFRESH
+        return _REPLAY_PERIOD if only_replays and is_plain and self.halves == 2 else 1
+
+    @property
+    def group_size(self) -> int:
+        """Where most batches have no halves, a group of the whole batch stays whole."""
+        is_whole = self.cfg.MODEL.BN.GROUP_SIZE >= self.cfg.SOLVER.IMS_PER_BATCH
+        return 0 if is_whole and self.reference_period > 1 else super().group_size
+
+    def steps_per_epoch(self, site: Site) -> int:
+        """With rare replay, more steps make up for the crops whose places exemplars take."""
+        steps, period = super().steps_per_epoch(site), self.reference_period
+        return steps + steps // (2 * period - 1) if site.number and period > 1 else steps
 
     @property
     def exemplars_drawn(self) -> int:

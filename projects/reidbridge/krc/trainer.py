@@ -20,7 +20,6 @@ from reidbridge.evaluation.scoring import Scores
 from reidbridge.krc import transfer
 from reidbridge.krc.gate import MemoryGate
 from reidbridge.krc.pair import ModelPair
-from reidbridge.krc.relations import FeatureReplayLoss
 from reidbridge.krc.selection import build_selector
 from reidbridge.krc.stream import StreamPlan
 from reidbridge.registry import TRAINER_REGISTRY
@@ -28,7 +27,6 @@ from reidbridge.registry import TRAINER_REGISTRY
 logger = logging.getLogger(__name__)
 
 _GATE_IMAGES = 2000  # at most, of the earlier sites and of the newest
-_REPLAY_PERIOD = 4  # steps
 
 
 @TRAINER_REGISTRY.register()
@@ -71,14 +69,6 @@ class KRCTrainer(SiteTrainer):
         )
         return Half(pool, pool.labels, rows)
 
-    @property
-    def reference_period(self) -> int:
-        """Exemplars that only keep their embeddings need few steps, and the site gets the rest."""
-        working = self.model.working
-        taught = {type(head) for head in working.loss_heads() if head.needs_teacher}
-        only_replays = taught == {FeatureReplayLoss} and not (working.mixes or self.model.trained)
-        return _REPLAY_PERIOD if only_replays else 1
-
     def start_site(self, site: Site) -> None:
         """The last site's pair was scored and saved as it was; only now is it blended."""
         remembered = sum(record.had_memory for record in self.progress.history)
@@ -91,7 +81,8 @@ class KRCTrainer(SiteTrainer):
     def finish_site(self, site: Site) -> SiteRecord:
         had_memory = self.model.memory is not None
         if share := self.cfg.KRC.MERGE:
-            self.model.consolidate(1 - share)
+            # The memory model counts for as much of its share as it has taught of the steps.
+            self.model.consolidate(1 - share / self.plan.reference_period)
         elif self.cfg.KRC.MEMORY_GATE:
             self._fit_gate(site)
         record = super().finish_site(site)

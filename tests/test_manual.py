@@ -107,7 +107,7 @@ def test_the_readmes_road_from_footage_to_a_tracker(folder, monkeypatch):
     (road,) = re.findall(r"```bash\n(reidbridge crop.*?)```", PAGES[0].read_text(), re.DOTALL)
     *_, settings = outputs = run_commands(road)
     assert len(outputs) == 6
-    assert "in 12 tracks" in outputs[3]
+    assert "in 12 tracks" in outputs[2]
     found = results(folder / "logs/site")["evidence"]["site"]
     assert (found["tracks"], found["pairs_seen_together"], found["after"]) == (3, 3, 100)
     assert "Did the model get better?" in (folder / "logs/site/report.html").read_text()

@@ -12,7 +12,7 @@ from crowd import draw_site, everywhere, groups, people_of, table
 from reidbridge import Embedder
 from reidbridge.data.answers import Knowledge
 from reidbridge.people import census
-from reidbridge.people.index import index_of
+from reidbridge.people.index import Index, index_of, stored_indexes, unit
 from reidbridge.people.linking import Linker
 from reidbridge.people.tracks import Track, seen_together
 from support import completes, refuses, start, succeeds
@@ -62,6 +62,21 @@ def test_a_model_that_spreads_strangers_little_still_has_lookalikes(guide):
     linker.looks, linker.spread = np.linalg.cholesky(cosines).astype(np.float32), 0.03
     labels = linker.link(Knowledge([])).labels
     assert (labels[::2] == labels[1::2]).all() and len(set(labels)) == 30
+
+
+def test_a_joined_guide_unites_a_person_whom_the_trained_network_splits(guided_run, guide):
+    draw_site("site", everywhere(12, ["door"] * 4))
+    index_of(Path("site"), Embedder(guided_run))
+    index, width = Index.read(*stored_indexes(Path("site"))), Embedder(guide).runtime.width
+    assert index.guide_width == width
+    rng, counts = np.random.default_rng(0), []
+    by_network = np.eye(24).repeat(2, 0)  # two clusters for each person
+    by_guide = unit(rng.normal(size=(12, 256)).repeat(4, 0) + 0.8 * rng.normal(size=(48, 256)))
+    index.rows = np.hstack([0.6**0.5 * by_network, 0.4**0.5 * by_guide]).astype(np.float16)
+    for guide_width in (256, 0):
+        index.guide_width = guide_width
+        counts.append(len(set(Linker(index).link(Knowledge([])).labels)))
+    assert counts == [12, 24]
 
 
 def test_twins_who_are_seen_together_stay_two_but_cameras_may_overlap(guide):

@@ -70,6 +70,7 @@ class Network(nn.Module):
         self.encoder = _model_in(saved, self.path).for_inference()
         fold_norms(self.encoder)
         self.width, self.flip = self.encoder.width, saved.cfg.TEST.FLIP.ENABLED
+        self.guide_width = len(saved.guide["mean"]) if saved.guide else 0
         self.eval().requires_grad_(False)
 
     def forward(self, images: Tensor) -> Tensor:

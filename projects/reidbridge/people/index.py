@@ -47,12 +47,19 @@ class Index:
         rows: [T, D] float16, unit length.
         digests: of each track's crops, so that a track is embedded again if they change.
         manifest: the size and time of the manifest that it was made from.
+        guide_width: how many of the last columns are a joined guide's.
     """
 
     def __init__(
-        self, rows: np.ndarray, lines: list[bytes], digests: list[str], manifest: str
+        self,
+        rows: np.ndarray,
+        lines: list[bytes],
+        digests: list[str],
+        manifest: str,
+        guide_width: int = 0,
     ) -> None:
         self.rows, self.lines, self.digests, self.manifest = rows, lines, digests, manifest
+        self.guide_width = guide_width
 
     def track(self, at: int) -> Track:
         return Track(*json.loads(self.lines[at]))
@@ -73,12 +80,13 @@ class Index:
 
     def subset(self, kept: list[int]) -> "Index":
         lines, digests = [self.lines[at] for at in kept], [self.digests[at] for at in kept]
-        return Index(self.rows[kept], lines, digests, "")
+        return Index(self.rows[kept], lines, digests, "", self.guide_width)
 
     def save(self, path: Path) -> None:
         text = {"tracks": b"\n".join(self.lines), "digests": "\n".join(self.digests).encode()}
         arrays = {name: np.frombuffer(content, np.uint8) for name, content in text.items()}
         metadata = {"format_version": str(INDEX_VERSION), "manifest": self.manifest}
+        metadata["guide_width"] = str(self.guide_width)
         write_bytes(path, safetensors.numpy.save(arrays | {"rows": self.rows}, metadata))
 
     @classmethod
@@ -91,7 +99,8 @@ class Index:
             check_version(int(file.metadata()["format_version"]), INDEX_VERSION, path)
             lines, digests = (file.get_tensor(name).tobytes() for name in ("tracks", "digests"))
             rows, manifest = file.get_tensor("rows"), file.metadata()["manifest"]
-            return cls(rows, lines.splitlines(), digests.decode().split(), manifest)
+            guide_width = int(file.metadata().get("guide_width", 0))
+            return cls(rows, lines.splitlines(), digests.decode().split(), manifest, guide_width)
         return None
 
 
@@ -147,7 +156,8 @@ def _updated(old: Index | None, site: Path, embedder: Embedder, stamp: str) -> I
         rows[part] = _mean_rows(
             embedder, [[site / crop for crop in tracks[at].crops] for at in part]
         )
-    index = Index(rows, [json.dumps(track).encode() for track in tracks], digests, stamp)
+    lines = [json.dumps(track).encode() for track in tracks]
+    index = Index(rows, lines, digests, stamp, getattr(embedder.runtime, "guide_width", 0))
     if all(track.crops for track in tracks):
         index.tracks = tracks
         return index

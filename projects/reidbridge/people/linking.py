@@ -17,6 +17,9 @@ from reidbridge.people.tracks import cameras_of, seen_together
 
 _PRIOR_TRACKS = 4  # in a camera's mean, at that of all cameras; and in that, at 0
 _TIE_BREAKER = 0.02  # the length of the noise that keeps copies from merging one pair at a time
+# A network that was trained on a site keeps its clusters apart, even two of one person. A joined
+# guide has not seen them, so beside it the network's columns are scaled down.
+_BESIDE_GUIDE = 0.35
 _PRIOR_SPREAD = 0.1
 _PER_LOG_ODDS, _OF_RARITY = 0.7, 0.4  # the bar's rise, in deviations of strangers' cosines
 # A model with more numbers spreads strangers less, but has lookalikes all the same.
@@ -111,17 +114,20 @@ def _least_like(links: np.ndarray, factor: float = 1) -> float:
 
 def _looks(index: Index, cameras: np.ndarray) -> np.ndarray:
     rng, counts = np.random.default_rng(0), np.bincount(cameras)[:, None]
+    scales = np.ones(index.rows.shape[1], np.float32)
+    scales[: -index.guide_width] = _BESIDE_GUIDE  # none, without a guide
     sums = np.zeros((len(counts), index.rows.shape[1]), np.float32)
     for part, rows in index.blocks():
-        sums += np.float32(cameras[part] == np.arange(len(counts))[:, None]) @ rows
+        sums += np.float32(cameras[part] == np.arange(len(counts))[:, None]) @ unit(rows * scales)
     overall = sums.sum(0) / (len(cameras) + _PRIOR_TRACKS)
     means = ((sums + _PRIOR_TRACKS * overall) / (counts + _PRIOR_TRACKS)).astype(np.float32)
     sample = np.sort(rng.permutation(len(cameras))[:SAMPLED])
-    axes = whitening(unit(unit(index.rows[sample].astype(np.float32)) - means[cameras[sample]]))
+    axes = whitening(unit(unit(index.rows[sample] * scales) - means[cameras[sample]]))
     looks = np.empty((len(cameras), axes.shape[1]), np.float32)
     for part, rows in index.blocks():
         noise = unit(rng.standard_normal(looks[part].shape, np.float32))
-        looks[part] = unit(unit((rows - means[cameras[part]]) @ axes) + _TIE_BREAKER * noise)
+        centred = unit(rows * scales) - means[cameras[part]]
+        looks[part] = unit(unit(centred @ axes) + _TIE_BREAKER * noise)
     return looks
 
 

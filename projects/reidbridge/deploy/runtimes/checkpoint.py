@@ -13,6 +13,7 @@ class CheckpointRuntime:
     def __init__(self, path: Path, device: str) -> None:
         self.device, network = choose_device(device), Network(path)
         self.resize, self.width, self.model_id = network.resize, network.width, network.identifier
+        self.guide_width = network.guide_width
         with memory_advice("loading the model", "Choose another device, such as cuda:1 or cpu."):
             self.network = network.to(self.device).to(memory_format=torch.channels_last)
 

@@ -48,7 +48,9 @@ def test_exemplars_are_images_beside_the_weights(krc_run, datasets):
 
 
 @pytest.mark.parametrize("recipe", ["krc", "stream"])
-def test_a_site_added_later_without_the_earlier_folders(recipe, request, own_datasets, tmp_path):
+def test_a_site_added_later_without_the_earlier_folders(
+    recipe, krc_run, stream_run, own_datasets, tmp_path
+):
     config, key = (KRC, "DATASETS.NAMES") if recipe == "krc" else (STREAM, "DATASETS.TARGETS")
     first = train(config, tmp_path / "first", {key: SITES[recipe == "stream" : 2]})
     for name in SITES[:2]:
@@ -56,7 +58,7 @@ def test_a_site_added_later_without_the_earlier_folders(recipe, request, own_dat
     later = train(
         config, tmp_path / "later", {"DATASETS.NAMES": [], key: SITES[2], "KRC.FROM_RUN": first}
     )
-    in_one_go = request.getfixturevalue(f"{recipe}_run")
+    in_one_go = krc_run if recipe == "krc" else stream_run
     assert_same_weights(later, in_one_go)
     assert results(later) == results(in_one_go)
     weights = later / "model_final.pth"

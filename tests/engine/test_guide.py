@@ -115,7 +115,9 @@ def test_the_joined_model_needs_no_other_file(kind, idm_run, site, tmp_path):
     assert cosines.min() > 0.9999
     assert_map_is_the_models(run, "small/market")
     assert results(run)["advice"] in succeeds("export", run, "-o", tmp_path / "m.onnx")
-    assert Embedder(tmp_path / "m.onnx")(files) == pytest.approx(rows, abs=1e-3)
+    exported = Embedder(tmp_path / "m.onnx")
+    assert exported(files) == pytest.approx(rows, abs=1e-3)
+    assert exported.runtime.guide_width == theirs.shape[1]
     assert str(tmp_path).encode() not in (run / "model_final.pth").read_bytes()
     succeeds("train", "--eval-only", "MODEL.WEIGHTS", run / "model_final.pth")
     assert results(run / "eval")["datasets"] == results(run)["datasets"]

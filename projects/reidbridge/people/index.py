@@ -2,7 +2,6 @@
 
 import json
 import logging
-from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -68,15 +67,14 @@ class Index:
     def tracks(self) -> list[Track]:
         return [*map(self.track, range(len(self.lines)))]
 
-    def blocks(self) -> Iterator[tuple[slice, np.ndarray]]:
-        """The rows in float32, a few at a time. Scaling them again undoes most of the rounding."""
-        for start in range(0, len(self.rows), _ROWS_AT_ONCE):
-            part = slice(start, start + _ROWS_AT_ONCE)
-            yield part, unit(self.rows[part].astype(np.float32))
+    def blocks(self) -> list[slice]:
+        """Rows that are few enough to hold in float32."""
+        return [slice(at, at + _ROWS_AT_ONCE) for at in range(0, len(self.rows), _ROWS_AT_ONCE)]
 
     def cosines(self, queries: np.ndarray) -> np.ndarray:
-        """[Q, T] for [Q, D] unit-length rows."""
-        return np.hstack([queries @ rows.T for _, rows in self.blocks()])
+        """[Q, T] for [Q, D] unit-length rows. Scaling ours again undoes most of the rounding."""
+        blocks = (unit(self.rows[part].astype(np.float32)) for part in self.blocks())
+        return np.hstack([queries @ rows.T for rows in blocks])
 
     def subset(self, kept: list[int]) -> "Index":
         lines, digests = [self.lines[at] for at in kept], [self.digests[at] for at in kept]
@@ -157,7 +155,7 @@ def _updated(old: Index | None, site: Path, embedder: Embedder, stamp: str) -> I
             embedder, [[site / crop for crop in tracks[at].crops] for at in part]
         )
     lines = [json.dumps(track).encode() for track in tracks]
-    index = Index(rows, lines, digests, stamp, getattr(embedder.runtime, "guide_width", 0))
+    index = Index(rows, lines, digests, stamp, embedder.runtime.guide_width)
     if all(track.crops for track in tracks):
         index.tracks = tracks
         return index

@@ -116,17 +116,21 @@ def _looks(index: Index, cameras: np.ndarray) -> np.ndarray:
     rng, counts = np.random.default_rng(0), np.bincount(cameras)[:, None]
     scales = np.ones(index.rows.shape[1], np.float32)
     scales[: -index.guide_width] = _BESIDE_GUIDE  # none, without a guide
-    sums = np.zeros((len(counts), index.rows.shape[1]), np.float32)
-    for part, rows in index.blocks():
-        sums += np.float32(cameras[part] == np.arange(len(counts))[:, None]) @ unit(rows * scales)
+
+    def rows(part: slice | np.ndarray) -> np.ndarray:
+        return unit(index.rows[part] * scales)
+
+    sums = np.zeros((len(counts), len(scales)), np.float32)
+    for part in index.blocks():
+        sums += np.float32(cameras[part] == np.arange(len(counts))[:, None]) @ rows(part)
     overall = sums.sum(0) / (len(cameras) + _PRIOR_TRACKS)
     means = ((sums + _PRIOR_TRACKS * overall) / (counts + _PRIOR_TRACKS)).astype(np.float32)
     sample = np.sort(rng.permutation(len(cameras))[:SAMPLED])
-    axes = whitening(unit(unit(index.rows[sample] * scales) - means[cameras[sample]]))
+    axes = whitening(unit(rows(sample) - means[cameras[sample]]))
     looks = np.empty((len(cameras), axes.shape[1]), np.float32)
-    for part, rows in index.blocks():
+    for part in index.blocks():
         noise = unit(rng.standard_normal(looks[part].shape, np.float32))
-        centred = unit(rows * scales) - means[cameras[part]]
+        centred = rows(part) - means[cameras[part]]
         looks[part] = unit(unit(centred @ axes) + _TIE_BREAKER * noise)
     return looks
 

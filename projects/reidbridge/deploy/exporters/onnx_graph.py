@@ -133,7 +133,8 @@ def _per_channel(feed: Feed) -> list[Tensor]:
 def _serialised(graph: _ForTracker | _RefusingScaled, images: Tensor, feed: Feed) -> bytes:
     model, network = traced(graph, images), graph.network
     resize_to = graph.size if feed.settings else network.resize.size
-    contract = json.dumps(feed.contract(resize_to, graph.size) | {"pooled": graph.pooled})
+    own = {"pooled": graph.pooled, "guide_width": network.guide_width}
+    contract = json.dumps(feed.contract(resize_to, graph.size) | own)
     onnx.helper.set_model_props(
         model, {MODEL_PROPERTY: network.identifier, INPUT_PROPERTY: contract}
     )

@@ -11,6 +11,7 @@ from reidbridge.data.resize import Resize
 class Runtime(Protocol):
     resize: Resize
     width: int
+    guide_width: int  # how many of the last columns are a joined guide's
 
     @property
     def model_id(self) -> str: ...

@@ -36,6 +36,7 @@ class ExportRuntime:
         )
         self.feed = Feed(fed["for"], fed["offset"], fed["scale"], colours=fed["colours"])
         self.width = fed.get("width") or self.session.get_outputs()[0].shape[1]
+        self.guide_width = fed.get("guide_width", 0)
         self._trusted = not imported  # an export was tried as it was made
 
     def __call__(self, pixels: np.ndarray) -> np.ndarray:

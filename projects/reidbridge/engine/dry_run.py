@@ -8,7 +8,7 @@ from contextlib import closing
 from dataclasses import replace
 from datetime import timedelta
 from functools import partial
-from statistics import median
+from statistics import mean
 
 import numpy as np
 import torch
@@ -25,7 +25,7 @@ from reidbridge.engine.trainer import SiteTrainer
 logger = logging.getLogger(__name__)
 
 _IMAGES, _IMAGES_OF_A_CLASS = 128, 4
-_UNTIMED_STEPS, _TIMED_STEPS = 2, 5
+_UNTIMED_STEPS, _TIMED_STEPS = 2, 4  # of which one replays, where every fourth does
 
 
 def dry_run(trainer: SiteTrainer, resume: bool) -> None:
@@ -77,7 +77,7 @@ def _rehearse(trainer: SiteTrainer, site: Site) -> tuple[float, float, float]:
         ]
     embedding = _seconds(lambda: trainer.embed(model.working, sample)) * len(model.learners())
     scoring = _seconds(lambda: trainer.extract(model, sample.paths, site.cfg.TEST.FLIP.ENABLED))
-    return median(steps[_UNTIMED_STEPS:]), embedding / len(sample), scoring / len(sample)
+    return mean(steps[_UNTIMED_STEPS:]), embedding / len(sample), scoring / len(sample)
 
 
 def _with_made_up_labels(pool: Pool) -> Pool:

@@ -98,9 +98,9 @@ class StreamPlan(Plan):
         return 0 if is_whole and self.reference_period > 1 else super().group_size
 
     def steps_per_epoch(self, site: Site) -> int:
-        """With rare replay, more steps make up for the crops whose places exemplars take."""
+        """Steps that replay rarely come on top of the site's own."""
         steps, period = super().steps_per_epoch(site), self.reference_period
-        return steps + steps // (2 * period - 1) if site.number and period > 1 else steps
+        return steps + steps // (period - 1) if site.number and period > 1 else steps
 
     @property
     def exemplars_drawn(self) -> int:
@@ -237,7 +237,7 @@ class StreamPlan(Plan):
         """After the first site come the reference half and a teacher, which may learn too."""
         heads = loss_heads(with_distillation(self.cfg)).values()
         teacher = any(head.needs_teacher for head in heads) * (1 if self.cfg.KRC.REFRESH else 1 / 3)
-        return self.halves * (1 + teacher) if site.number else 1
+        return self.halves * (1 + teacher / self.reference_period) if site.number else 1
 
     def tests_due(self) -> list[ScoringSet]:
         """All but those of the sites that are yet to come."""

@@ -80,13 +80,13 @@ def test_exemplars_take_half_of_every_fourth_batch(onward, tmp_path, monkeypatch
         return outputs(network, batch)
 
     monkeypatch.setattr(PairedBaseline, "outputs", noting)
-    keys = {"SOLVER.MAX_EPOCH": 1, "SOLVER.ITERS_PER_EPOCH": 6, "MODEL.BN.GROUP_SIZE": 32}
+    keys = {"SOLVER.MAX_EPOCH": 1, "SOLVER.ITERS_PER_EPOCH": 7, "MODEL.BN.GROUP_SIZE": 32}
     train(USL, tmp_path / "second", onward | keys)
     earlier = [
         (learns, len(batch["images"]), (batch["targets"] < batch["first_class"]).sum())
         for learns, batch in batches
     ]
-    replay, own = [(True, 32, 16), (False, 32, 16)], [(True, 32, 0)]
+    replay, own = [(True, 32, 16), (False, 16, 16)], [(True, 32, 0)]
     assert earlier == 2 * (replay + 3 * own)
     assert groups == {0}
 

@@ -55,6 +55,11 @@ class FeatureReplayLoss(RelationLoss):
     A run without exemplars keeps the relations instead.
     """
 
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        # The teacher need see only the exemplars. On the class, this would refuse a run with none.
+        self.needs_teacher = "reference"
+
     def forward(self, outputs: Outputs) -> dict[str, Tensor]:
         if outputs.teacher is None or not outputs.reference_rows:
             return super().forward(outputs)

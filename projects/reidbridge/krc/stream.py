@@ -98,9 +98,9 @@ class StreamPlan(Plan):
         return 0 if is_whole and self.reference_period > 1 else super().group_size
 
     def steps_per_epoch(self, site: Site) -> int:
-        """Steps that replay rarely come on top of the site's own."""
+        """With rare replay, more steps make up for those that exemplars share."""
         steps, period = super().steps_per_epoch(site), self.reference_period
-        return steps + steps // (period - 1) if site.number and period > 1 else steps
+        return steps + steps // period if site.number and period > 1 else steps
 
     @property
     def exemplars_drawn(self) -> int:

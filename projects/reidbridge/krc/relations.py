@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from fastreid.config import CfgNode, configurable
 from torch import Tensor
 
-from reidbridge.modeling.losses.base import LossHead, Outputs
+from reidbridge.modeling.losses.base import LossHead, Outputs, Rows
 from reidbridge.registry import REID_HEADS_REGISTRY
 
 _TEMPERATURE = 0.1
@@ -23,7 +23,7 @@ class RelationLoss(LossHead):
     stranger. The loss is KL(q‖p) of each row's softmax, after LSTKC (Xu et al., AAAI 2024).
     """
 
-    needs_teacher = "real"
+    needs_teacher: Rows = "real"
 
     @configurable
     def __init__(self, *, weight: float = 1.0) -> None:

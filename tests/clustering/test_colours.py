@@ -33,12 +33,17 @@ def test_clothes_and_their_places_count_for_more_than_the_wall_or_the_light():
     assert cosines[:2].min() > cosines[2:].max()
 
 
-def test_the_share_weighs_the_two_cosines_and_fades():
+def test_the_share_weighs_the_two_cosines():
     views = torch.rand(2, 9, 5, generator=torch.Generator().manual_seed(0))
     looks, tints = (torch.nn.functional.normalize(view - view.mean(0)) for view in views)
     rows = with_view(*views, 0.8)
     torch.testing.assert_close(rows @ rows.T, 0.2 * looks @ looks.T + 0.8 * tints @ tints.T)
-    assert [colour_share(0.8, epoch, 4) for epoch in (0, 2, 4)] == pytest.approx([0.8, 0.2, 0])
+
+
+@pytest.mark.parametrize(("epochs", "steps"), [(4, 10), (4, 250), (50, 250)])
+def test_colours_fade_by_the_sites_end_or_its_thousandth_step(epochs, steps):
+    shares = [colour_share(0.8, epoch, epochs, steps) for epoch in (0, 2, 4, 9)]
+    assert shares == pytest.approx([0.8, 0.2, 0, 0])
 
 
 def test_colours_give_an_untrained_network_better_first_clusters(tmp_path):

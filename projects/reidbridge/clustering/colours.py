@@ -14,6 +14,7 @@ _BRIGHTNESSES, _TINTS = 3, 5  # bins; tints along each of two axes
 _STRONGEST_TINT = 0.5  # as a logarithm of the ratio of channels
 _DARK = 4.0  # added to each channel, so that noise gives black no tint
 _BODY_WIDTH = 0.35  # the deviation of the columns' weights, in half widths
+_MOST_FADING_STEPS = 1000
 
 
 class ColourStripes(nn.Module):
@@ -37,9 +38,14 @@ class ColourStripes(nn.Module):
         return F.normalize(counts ** (1 / 3), dim=2).flatten(1)
 
 
-def colour_share(first: float, epoch: int, epochs: int) -> float:
-    """The colours' weight in the clustering for an epoch, counted from 0. It fades to nothing."""
-    return first * (1 - epoch / epochs) ** 2
+def colour_share(first: float, epoch: int, epochs: int, steps_per_epoch: int) -> float:
+    """The colours' weight in the clustering for an epoch, counted from 0.
+
+    It fades to nothing by the site's end, and sooner in a long run. Once the network has learnt
+    colour, the histogram only joins people who are dressed alike.
+    """
+    fading_epochs = min(epochs, _MOST_FADING_STEPS / steps_per_epoch)
+    return first * max(0, 1 - epoch / fading_epochs) ** 2
 
 
 def with_view(embeddings: Tensor, other: Tensor, share: float) -> Tensor:

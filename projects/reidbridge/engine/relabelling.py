@@ -56,7 +56,8 @@ def _start_as_published(
 def _cluster(method: "Method", site: Site, embeddings: Tensor) -> np.ndarray:
     """[N] labels for [N, D] embeddings. Their statistics are recorded, and samples stored."""
     cfg, pool, progress = site.cfg, site.current, method.progress
-    if share := colour_share(cfg.CLUSTER.COLOURS, progress.epoch, cfg.SOLVER.MAX_EPOCH):
+    steps = method.plan.steps_per_epoch(site)
+    if share := colour_share(cfg.CLUSTER.COLOURS, progress.epoch, cfg.SOLVER.MAX_EPOCH, steps):
         embeddings = with_view(embeddings, method.extract(ColourStripes(), pool.paths), share)
     if method.guide:
         embeddings = with_view(embeddings, *method.guide.guidance(site, progress.epoch))
